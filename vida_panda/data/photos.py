@@ -40,6 +40,10 @@ class Photo:
     digest: str
     read: Callable[[], bytes] = field(default=_absent, compare=False, repr=False)
 
+    @property
+    def at_hand(self) -> bool:
+        return self.read is not _absent
+
     @classmethod
     def of(cls, data: bytes) -> "Photo":
         "A photo held in memory."

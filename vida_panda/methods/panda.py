@@ -26,7 +26,7 @@ ABRIDGED, IN_FULL = 300, 3000  # characters of reasoning
 
 
 def retold(heading: str, turn: Turn, width: int) -> str:
-    "A turn as one line of a prompt."
+    "A turn as an item of a prompt."
     answer = turn.answer
     if answer.label is None:
         return f"- {heading}: no usable diagnosis."
@@ -34,7 +34,7 @@ def retold(heading: str, turn: Turn, width: int) -> str:
     reasoning = (textwrap.wrap(answer.reasoning, width, max_lines=1, placeholder=" ...") or [""])[0]
     line = f"- {heading}: {answer.label}{confidence}. {reasoning}"
     if turn.round > 1:
-        line += f" [Influenced by: {', '.join(answer.influenced_by) or 'none'}. New evidence: {answer.new_evidence[:width] or 'none'}]"
+        line += f"\n  Influenced by: {', '.join(answer.influenced_by) or 'nobody'}. New evidence: {answer.new_evidence[:width] or 'none'}"
     return line
 
 # %% ../../nbs/library/2_methods/07_panda.ipynb #87149ac6

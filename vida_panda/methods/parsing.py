@@ -33,7 +33,7 @@ def is_nothing(text: str) -> bool:
         r"|(there (is|are) )?no (new|additional|further|change|visual|evidence)"
     )
     plain = " ".join(re.findall(r"[^\W_]+", text.casefold()))
-    return not plain or bool(re.match(nothing, plain))
+    return not re.search(r"[^\W\d]", plain) or bool(re.match(nothing, plain))
 
 # %% ../../nbs/library/2_methods/03_parsing.ipynb #47875691
 def read_peers(text: str, peers: Sequence[str], own: str = "") -> tuple[str, ...]:
