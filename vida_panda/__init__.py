@@ -13,7 +13,13 @@ from typing import Any
 __version__ = "0.1.0"
 
 _PUBLIC = {
+    "run": "study.execute",
+    "diagnose": "study.diagnose",
+    "reproduce": "study.reproduce",
+    "Study": "study.study",
+    "Run": "study.output",
     "InputError": "data.errors",
+    "CacheError": "agents.store",
 }
 
 

@@ -99,10 +99,9 @@ class Runner:
     "Asks agents through the cache, and keeps the accounts."
 
     def __init__(
-        self, store: Store, mode: Mode = "live", max_cost: float | None = None, retry_rejected: bool = False
+        self, store: Store, mode: Mode = "live", budget: Budget | None = None, retry_rejected: bool = False
     ) -> None:
-        self.store, self.mode, self.retry_rejected = store, mode, retry_rejected
-        self.budget = None if max_cost is None else Budget(max_cost)
+        self.store, self.mode, self.budget, self.retry_rejected = store, mode, budget, retry_rejected
         self.ledger = Ledger()
         self.missing: dict[str, set[str]] = {}  # in replay: by agent, the hashes of the photos without a reply
         self._callers: dict[str, Caller] = {}

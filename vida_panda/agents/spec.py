@@ -75,7 +75,9 @@ class AgentSpec(Checked):
     max_tokens: int = Field(700, ge=1)
     temperature: Number | None = Field(None, ge=0)
     thinking: Literal["default", "off"] = "default"
-    extra_body: Annotated[dict[str, Any], BeforeValidator(lambda v: json.loads(v) if isinstance(v, str) else v)] = {}
+    extra_body: Annotated[dict[str, Any], BeforeValidator(lambda v: json.loads(v) if isinstance(v, str) else v)] = (
+        Field({})
+    )
     max_side: int = Field(1568, ge=16, le=2000)
     concurrency: int = Field(8, ge=1, le=1000)
     retries: int = Field(6, ge=0)

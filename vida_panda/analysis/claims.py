@@ -9,7 +9,7 @@ __all__ = ['LEVEL', 'FEWEST', 'HOLDS', 'CONTRADICTED', 'TOO_FEW', 'Claim', 'crop
 # %% ../../nbs/library/3_analysis/07_claims.ipynb #d7675b2a
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -35,6 +35,7 @@ class Claim:
     n: int
     margin: float
     about_debate: bool = True
+    judged: bool = False
     copying_best: float = math.nan  # the gain from giving the best agent's Round 1 answer instead
 
     @property
@@ -143,7 +144,7 @@ def convergence_claims(scores: pd.DataFrame, voted: pd.DataFrame) -> list[Claim]
     irc, last = convergence_by_photo(scores, voted).dropna(subset="score"), scores["round"].max()
     final = irc[irc["round"] == last]
     rise = (final.set_index("image").score - irc[irc["round"] == 1].set_index("image").score).dropna()
-    return [
+    claims = [
         Claim("Convergence rises", "final IRC minus Round 1 IRC", True, bootstrap(rise, level=LEVEL), len(rise), 0.5),
         Claim(
             "Convergence goes with correctness",
@@ -160,6 +161,7 @@ def convergence_claims(scores: pd.DataFrame, voted: pd.DataFrame) -> list[Claim]
             0.5,
         ),
     ]
+    return [replace(claim, judged=True) for claim in claims]
 
 # %% ../../nbs/library/3_analysis/07_claims.ipynb #902bcbe8
 def claim_table(claims: Sequence[Claim], caveat: Callable[[Claim], str] = lambda claim: "") -> pd.DataFrame:
