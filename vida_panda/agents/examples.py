@@ -41,19 +41,13 @@ def from_examples(question: Question, examples: Vectors, query: Vectors, reading
     "The class that the question's examples suggest, given their vectors."
     examples, query = centred(examples, query)
     labels = [example.label for example in question.examples]
-    if question.ordered:
-        positions = [question.classes.index(label) for label in labels]
+    if question.values:
+        values = [question.values[question.classes.index(label)] for label in labels]
         if reading == "nearest":
-            return question.classes[int(weighted_median(positions, np.exp(10 * examples @ query).tolist()))]
-        return question.classes[
-            int(
-                np.clip(
-                    round(ridge(examples, np.array(positions, dtype=float), query).item()),
-                    min(positions),
-                    max(positions),
-                )
-            )
-        ]
+            value = weighted_median(values, np.exp(10 * examples @ query).tolist())
+        else:
+            value = np.clip(ridge(examples, np.array(values), query), min(values), max(values)).item()
+        return question.classes[int(np.argmin(np.abs(np.array(question.values) - value)))]
     if reading == "nearest":
         return labels[int(np.argmax(examples @ query))]
     shown = sorted(set(labels))

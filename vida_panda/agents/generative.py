@@ -42,7 +42,7 @@ class _Pen:
     def __init__(self, model: Any, processor: Any, question: Question) -> None:
         self._model, self._tokenizer = model, processor.tokenizer
         # Such models are trained with the photo ahead of the text, and there is no prefix cache to serve here.
-        parts = (
+        parts: Sequence[str | Photo] = (
             question.parts
             if question.examples
             else (*question.photos, question.system + "\n\n", *(p for p in question.parts if isinstance(p, str)))
@@ -115,7 +115,7 @@ class GenerativeAgent(LocalAgent):
 
     def compute(self, question: Question) -> str:
         pen = _Pen(*self.workshop.shared((self.weights[0], self.spec.device, "generative"), self._load), question)
-        values, sure = {}, 1.0
+        values, sure = dict[str, str](), 1.0
         # Left to begin with the crop, SmolVLM names the first one in the list whatever the photo. So it first says what it sees.
         looking = question.round == 1
         for name, choices in sorted(question.form, key=lambda blank: not (looking and blank.name == REASONING)):

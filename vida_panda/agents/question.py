@@ -45,8 +45,8 @@ class Question:
     parts: tuple[str | Photo, ...]  # the prompt in reading order; the query photo is its last photo
     form: tuple[Blank, ...] = ()  # the fields of the answer
     taxonomy: Taxonomy | None = None  # for a diagnosis
-    classes: tuple[str, ...] = ()  # for a task, in order of value if `ordered`
-    ordered: bool = False
+    classes: tuple[str, ...] = ()  # for a task
+    values: tuple[float, ...] = ()  # of the classes, if they are grades or numbers
     examples: tuple[Example, ...] = ()
     round: int = 1
     own: Label | None = None  # the agent's verdict so far

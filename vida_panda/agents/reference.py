@@ -27,7 +27,7 @@ class ReferenceAgent(LocalAgent):
 
     def reads(self, question: Question) -> Any:
         examples = [(example.photo.digest, example.label) for example in question.examples]
-        return [question.photo.digest, question.classes, question.ordered, examples]
+        return [question.photo.digest, question.classes, question.values, examples]
 
     def compute(self, question: Question) -> str:
         need_examples(question)

@@ -22,8 +22,9 @@ from .recordings import from_record, to_record
 from .store import Store
 from ..data.errors import printable
 
-# %% ../../nbs/library/1_agents/13_runner.ipynb #7855a792
-Item, Result = TypeVar("Item"), TypeVar("Result")
+# %% ../../nbs/library/1_agents/13_runner.ipynb #24d30637
+Item = TypeVar("Item")
+Result = TypeVar("Result")
 
 
 def run_to_end(work: Coroutine[Any, Any, Result]) -> Result:

@@ -63,7 +63,8 @@ def _explained(folder: Path) -> Iterator[None]:
     except sqlite3.DatabaseError as error:
         raise CacheError(
             f"The cache in {folder} is damaged ({error}). Nothing was deleted. Save what is sound with "
-            f"`vida-panda cache export saved.jsonl --cache {folder}`, move the folder away, then `cache import` that file."
+            f"`vida-panda cache export saved.jsonl --cache {folder}`, "
+            "move the folder away, then `cache import` that file."
         ) from None
 
 # %% ../../nbs/library/1_agents/03_store.ipynb #4fed4e54

@@ -26,7 +26,8 @@ def has_local_extra() -> bool:
 def need_local_extra(who: str) -> None:
     if not has_local_extra():
         raise InputError(
-            f"{who} runs on this machine and needs the extra [local]. Install it (in a checkout: pip install '.[local]'), "
+            f"{who} runs on this machine and needs the extra [local]. "
+            "Install it (in a checkout: pip install '.[local]'), "
             "or seat hosted agents with --agents."
         )
 

@@ -35,7 +35,7 @@ def captions(label: Label, symptoms: Symptoms, described: bool = True) -> Captio
         whole = tuple(f"this is a photo of a {crop} leaf with {phrase}." for phrase in phrases)
         return Captions(of_crop, whole, tuple(f"a leaf with {phrase}." for phrase in phrases), phrases)
     name = f"a healthy {crop} leaf" if disease == HEALTHY else f"a {crop} leaf with {disease}"
-    return Captions(of_crop, (f"a photo of {name}.",), (f"a photo of {name}.",), (name.lower(),))
+    return Captions(of_crop, (f"a photo of {name}.",), (f"a photo of {name}.",), (name.lower().removeprefix("a "),))
 
 # %% ../../nbs/library/1_agents/18_zero_shot.ipynb #f1de2310
 SCALE = 110  # about the logit scale that SigLIP and CLIP models learn

@@ -112,7 +112,7 @@ def read_number(cell: str) -> float:
     except ValueError:
         number = math.nan
     if not math.isfinite(number) or "_" in text:
-        raise InputError(f"{cell!r} is not a number. Correct it, or empty the cell to leave the photo out.")
+        raise InputError(f"{cell!r} is not a number. Correct it.")
     return number
 
 # %% ../../nbs/library/0_data/05_tables.ipynb #e068e3c4

@@ -34,7 +34,10 @@ def retold(heading: str, turn: Turn, width: int) -> str:
     reasoning = (textwrap.wrap(answer.reasoning, width, max_lines=1, placeholder=" ...") or [""])[0]
     line = f"- {heading}: {answer.label}{confidence}. {reasoning}"
     if turn.round > 1:
-        line += f"\n  Influenced by: {', '.join(answer.influenced_by) or 'nobody'}. New evidence: {answer.new_evidence[:width] or 'none'}"
+        line += (
+            f"\n  Influenced by: {', '.join(answer.influenced_by) or 'nobody'}. "
+            f"New evidence: {answer.new_evidence[:width] or 'none'}"
+        )
     return line
 
 # %% ../../nbs/library/2_methods/07_panda.ipynb #87149ac6

@@ -33,4 +33,6 @@ class Prompts:
             self._templates[path.stem] = template
 
     def __call__(self, name: str, /, **values: object) -> str:
+        if name not in self._templates:
+            raise unknown("prompt", name, [known for known in self._templates if known.startswith("task-")])
         return self._templates[name].safe_substitute(values)

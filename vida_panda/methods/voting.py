@@ -49,6 +49,7 @@ def select_panel(accuracy: Mapping[str, float], lineage: Mapping[str, str], size
         champions.setdefault(lineage[agent], agent)
     if len(champions) < size:
         raise InputError(
-            f"A panel of {size} needs {size} lineages, and the agents have {len(champions)}. Lower panel_size or name the panel."
+            f"A panel of {size} needs {size} lineages, and the agents have {len(champions)}. "
+            "Lower panel_size or name the panel."
         )
     return list(champions.values())[:size]

@@ -46,7 +46,8 @@ def parser() -> argparse.ArgumentParser:
     top = argparse.ArgumentParser(
         prog="vida-panda",
         description="Diagnose crop disease with panels of vision-language models.",
-        epilog="Exit status: 0 complete; 2 wrong input or settings, nothing spent; 3 incomplete, and the same command resumes.",
+        epilog="Exit status: 0 complete; 2 wrong input or settings, nothing spent; "
+        "3 incomplete, and the same command resumes.",
     )
     commands = top.add_subparsers(dest="command", required=True, metavar="COMMAND")
     _command(commands, "demo", "debate 114 real photos with the keyless panel", _SHARED)

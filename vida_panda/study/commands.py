@@ -33,7 +33,7 @@ def _say(text: object) -> None:
 
 
 def _columns(table: pd.DataFrame) -> str:
-    rows = [list(table.columns), *table.astype(str).to_numpy().tolist()]
+    rows = [list(table.columns), *table.astype(str).fillna("-").to_numpy().tolist()]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     return "\n".join(
         "  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip() for row in rows
@@ -47,9 +47,7 @@ def _summarise(result: Run | pd.DataFrame) -> int:
     manifest = result.manifest
     _say(f"\n{textwrap.fill(result.finding, 100)}\n")
     if "agents" in result.tables:
-        _say(
-            _columns(result.tables["agents"][["agent", "n", "crop", "disease", "combined"]].round(3).fillna("-")) + "\n"
-        )
+        _say(_columns(result.tables["agents"][["agent", "n", "crop", "disease", "combined"]].round(3)) + "\n")
     _say(f"Calls made: {manifest['calls']:,}. Found cached: {manifest['cached']:,}. Cost: {dollars(manifest['cost'])}.")
     _say(f"Report: {result.report}")
     if not result.complete:
@@ -108,7 +106,8 @@ def cache(arguments: Namespace, options: dict[str, Any]) -> int:
         stats = housekeeping.cache_stats(entries := held(folder))
         costs = [dollars(None if pd.isna(cost) else cost) for cost in (*stats.cost, stats.cost.sum(skipna=False))]
         _say(
-            f"{folder} holds {stats.replies.sum():,} replies and {len(entries) - stats.replies.sum():,} facts. They cost {costs[-1]}."
+            f"{folder} holds {stats.replies.sum():,} replies and {len(entries) - stats.replies.sum():,} facts. "
+            f"They cost {costs[-1]}."
         )
         if len(stats):
             _say(_columns(stats.assign(cost=costs[:-1])))

@@ -35,6 +35,8 @@ class Evidence:
     debates: dict[str, list[pd.DataFrame]] = field(
         default_factory=dict
     )  # each panel's turns, then those of its repeats
+    tasks: pd.DataFrame = field(default_factory=pd.DataFrame)  # AgEval: an overview of the tasks
+    published: pd.DataFrame | None = None  # AgEval: the authors' predictions, to compare with
 
 
 def _protocol(session: Session, photos: Collection, repeat: int = 0) -> Protocol:

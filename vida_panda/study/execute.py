@@ -10,6 +10,7 @@ import json
 import logging
 import os
 import shutil
+import subprocess
 import tempfile
 from collections.abc import Mapping
 from pathlib import Path
@@ -36,8 +37,11 @@ def _kernel_manager(handoff: Mapping[str, Any]) -> type:
             if self.has_trait("transport_encryption"):
                 self.set_trait("transport_encryption", "auto")
 
-        async def start_kernel(self, **options: Any) -> None:
-            await super().start_kernel(**options | {"env": os.environ | {HANDOFF: json.dumps(handoff)}})
+        async def start_kernel(self, **options: Any) -> None:  # type: ignore[override]
+            # A cell's errors come back as messages. The process itself only grumbles about being shut down.
+            await super().start_kernel(
+                **options | {"env": os.environ | {HANDOFF: json.dumps(handoff)}, "stderr": subprocess.DEVNULL}
+            )
 
     return OwnKernel
 

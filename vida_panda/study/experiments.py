@@ -14,7 +14,7 @@ from typing import Any
 
 from ..data.errors import InputError, unknown
 from ..data.files import shipped
-from . import designs
+from . import benchmark, designs
 from .asking import Design
 
 # %% ../../nbs/library/5_study/11_experiments.ipynb #ea8e6dc3
@@ -23,6 +23,8 @@ DESIGNS: dict[str, Design[Any]] = {
     "panda": designs.ask_panda,
     "ablation": designs.ask_ablation,
     "semantic": designs.ask_semantic,
+    "ageval": benchmark.ask_ageval,
+    "bullseye": benchmark.ask_bullseye,
 }
 
 

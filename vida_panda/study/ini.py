@@ -45,7 +45,7 @@ def _anchored(key: str, value: str, folder: Path) -> str:
     if not value or key not in ("cache", "out", "prompts", "symptoms", "data", "taxonomy", "model", "folder"):
         return value
     path = folder / Path(value.replace("\\", "/")).expanduser()
-    if key in ("cache", "out", "prompts", "symptoms") or value.startswith((".", "~")):
+    if key in ("cache", "out", "prompts", "symptoms", "folder") or value.startswith((".", "~")):
         return str(path)
     return str(path) if (path.is_file() if key == "taxonomy" else path.exists()) else value
 

@@ -31,11 +31,13 @@ def model_judge(session: Session, graded: Sequence[str]) -> Agent:
     for agent in agents:
         if (agent.spec.provider, agent.spec.model) == (judge.spec.provider, judge.spec.model):
             raise InputError(
-                f"The judge {judge.name} sits on the panel (as {agent.name}), so it would grade itself. Choose another --judge."
+                f"The judge {judge.name} sits on the panel (as {agent.name}), "
+                "so it would grade itself. Choose another --judge."
             )
     if kin := [agent.name for agent in agents if agent.spec.family == judge.spec.family]:
         session.note(
-            f"The judge {judge.name} shares the lineage {judge.spec.family} with {', '.join(kin)}, and may favour that style."
+            f"The judge {judge.name} shares the lineage {judge.spec.family} with {', '.join(kin)}, "
+            "and may favour that style."
         )
     return judge
 
@@ -53,7 +55,8 @@ def judged(session: Session, runner: Runner, turns: pd.DataFrame, metrics: Seque
     encoder = SentenceEncoder(PROXY_WEIGHTS, session.store, compute=runner.mode == "live" and has_local_extra())
     scores = proxy_scores(cases(turns, metrics, graded), encoder.closeness)
     session.note(
-        "The judge is a proxy: sentence embeddings for SLS and IRC, and a word list for RS. Its scores are not comparable "
+        "The judge is a proxy: sentence embeddings for SLS and IRC, "
+        "and a word list for RS. Its scores are not comparable "
         "with a model judge's, and it gives none for reasoning quality or plausibility."
     )
     if skipped := sorted(set(scores.metric[scores.status == "skipped"])):

@@ -73,7 +73,8 @@ def leaves(session: Session, subsample: bool = False) -> Collection:
         )
     if copies := len(sample) - len({specimen.photo for specimen in sample}):
         session.note(
-            f"{copies:,} of the photos are exact copies of others. Each is asked about once and scored as often as it occurs."
+            f"{copies:,} of the photos are exact copies of others. "
+            "Each is asked about once and scored as often as it occurs."
         )
     session.used |= {specimen.name: specimen for specimen in sample}
     session.memo[key] = chosen = replace(collection, specimens=tuple(sample))

@@ -17,6 +17,7 @@ from typing import Any
 import pandas as pd
 
 from ..agents.ledger import Ledger, dollars
+from ..data.downloads import DEMO
 from .asking import ask, estimate_table, estimate_text, plan, unfinished
 from .designs import Evidence, Incomplete, ablation_panels, ask_panda
 from .execute import HANDOFF, execute, output_of
@@ -63,7 +64,7 @@ class Experiment:
 
     @property
     def context(self) -> Context:
-        return context_of(self.session)
+        return context_of(self.session, published=self.options.source == "published")
 
     def report(self, title: str, finding: str) -> Report:
         "An empty report, headed by the `finding` and by what to know about this run."
@@ -72,7 +73,7 @@ class Experiment:
         calls, cached, cost = (ledger.total(what) for what in ("calls", "cached", "cost"))
         spent = f"{count(calls, 'call')} made, {cached:,} found cached, cost {dollars(cost)}"
         photos = (
-            f"{count(len(session.used), 'photo')} of {Path(self.options.data or '').name} · "
+            f"{count(len(session.used), 'photo')} of {Path(self.options.data or DEMO).name} · "
             if "true_crop" in self._evidence.turns
             else ""
         )

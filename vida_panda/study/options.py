@@ -13,7 +13,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field
 
-from ..agents.spec import Checked, CommaSeparated, Names, Number
+from ..data.checked import Checked, CommaSeparated, Names, Number
 from ..data.errors import InputError
 
 # %% ../../nbs/library/5_study/00_options.ipynb #4ac275df
@@ -85,7 +85,7 @@ class Options(Checked):
     task_agents: Names = ()
     shots: Annotated[tuple[Annotated[int, Field(ge=0)], ...], CommaSeparated] = (0, 1, 2, 4, 8)
     source: Literal["agents", "published"] = "agents"
-    sample: Literal["paper", "published", "all"] = "paper"
+    sample: Literal["paper", "published", "all"] | None = None
     examples: str = Field("random", pattern="^(random|published:.+)$")
     example_seed: int = 42
     scoring: Literal["strict", "published"] = "strict"

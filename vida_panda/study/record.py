@@ -16,6 +16,7 @@ from typing import Any
 
 import pandas as pd
 
+from ..data.authors import MODELS
 from ..data.collection import checksum
 from ..data.files import write_atomically
 from .options import Options
@@ -25,8 +26,10 @@ from ..views.context import Context, listed
 from ..views.report import Figure, Report, Table
 
 # %% ../../nbs/library/5_study/13_record.ipynb #8f87b537
-def context_of(session: Session) -> Context:
-    "Who took part, for the views."
+def context_of(session: Session, published: bool = False) -> Context:
+    "Who took part, for the views: the session's agents, or the models whose predictions AgEval's authors `published`."
+    if published:
+        return Context(pd.DataFrame({"agent": MODELS, "kind": "published", "model": MODELS}))
     specs, rows = session.settings.agents, []
     for name, tally in sorted(session.ledger.items()):
         spec = specs[name]
@@ -107,13 +110,16 @@ def manifest_of(session: Session, experiment: str, report: Report) -> dict[str, 
 
 def write_run(folder: Path, report: Report, manifest: dict[str, Any], tidy: dict[str, pd.DataFrame]) -> None:
     "Write all of a run's files, but its notebook, into `folder`."
-    files = {"report.html": report.html(), "manifest.json": json.dumps(manifest, indent=1)}
+    files = {"report.html": report.html(), "manifest.json": ""}
     files |= {f"figures/{figure.name}.svg": figure.svg for figure in report.every(Figure)}
     files |= {f"{name}.csv": as_csv(frame) for name, frame in tidy.items()}
     for table in report.every(Table):
         files[f"tables/{table.name}.csv"] = as_csv(table.frame)
         if table.published is not None:
             files[f"published/{table.name}.csv"] = as_csv(table.published)
+    files["manifest.json"] = json.dumps(
+        manifest | {"files": sorted([*files, *(f"{name}.parquet" for name in tidy)])}, indent=1
+    )
     for name, text in files.items():
         write_atomically(folder / name, text)
     for name, frame in tidy.items():

@@ -42,6 +42,7 @@ class Session:
         self.budget = None if self.options.max_cost is None else Budget(self.options.max_cost)
         self.ledger = Ledger()
         self.notes: list[str] = []
+        self.told: set[str] = set()  # several sessions can share this, to print each note once
         self.used: dict[str, Specimen[Any]] = {}  # the photos of this run, by name
         self.memo: dict[Any, Any] = {}  # what was loaded for the plan, so that the run does not load it again
 
@@ -49,7 +50,8 @@ class Session:
         for note in notes:
             if note and note not in self.notes:
                 self.notes.append(note)
-                if not self.replay:
+                if not self.replay and note not in self.told:
+                    self.told.add(note)
                     tell(f"Note: {note}")
 
     @property

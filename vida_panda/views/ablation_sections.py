@@ -50,7 +50,8 @@ class AblationResults:
             return "No photo has finished its debate yet."
         moved, best = list(combined.panel[combined.holm_p < 0.05]), table.loc[table.post.idxmax()]
         return (
-            f"Across {count(len(table), 'panel')} on {count(best.n, 'photo')}, debate changed the vote's combined accuracy by "
+            f"Across {count(len(table), 'panel')} on {count(best.n, 'photo')}, "
+            "debate changed the vote's combined accuracy by "
             f"{points(table.delta.min())} to {points(table.delta.max())} points; "
             + (f"the change is significant for {listed(moved)}" if moved else "no change is significant")
             + f" after Holm's correction. The best final vote was that of {best.panel}, at {percent(best.post)}, "
@@ -99,4 +100,7 @@ class AblationResults:
         )
 
     def reports(self) -> Section:
-        return Section("Each panel's own report", Links([(name, f"panels/{name}/report.html") for name in self.panels]))
+        return Section(
+            "Each panel's own report",
+            Links([(name, f"panels/{name}/report.html", panel.finding) for name, panel in self.panels.items()]),
+        )

@@ -18,7 +18,8 @@ def debate_caveat(agents: Iterable[str], context: Context) -> str:
     if not (contrastive := context.of_kind("contrastive", agents)):
         return ""
     return (
-        f"Contrastive agents ({listed(contrastive)}) debate by this project's own rule: they score a new view of the photo, "
+        f"Contrastive agents ({listed(contrastive)}) debate by this project's own rule: "
+        "they score a new view of the photo, "
         "and cannot read an argument. So this run is no test of the paper's claims about debate. "
         "Their text is phrases selected by score, not a model's reasoning."
     )

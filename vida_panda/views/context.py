@@ -48,9 +48,13 @@ class Context:
     photos: Mapping[str, Photo] = field(default_factory=dict)
     judge: str = "none"  # "none", "proxy" or an agent's name
 
+    def tint(self, agent: str) -> str:
+        cast = list(dict.fromkeys([*self.cast, *self.roster.agent]))
+        return PALETTE[cast.index(agent) % len(PALETTE)] if agent in cast else INK
+
     def colour(self, agents: Iterable[str], column: str = "agent", legend: bool = True) -> alt.Color:
-        cast, shown = list(dict.fromkeys([*self.cast, *self.roster.agent])), list(dict.fromkeys(agents))
-        colours = [PALETTE[cast.index(agent) % len(PALETTE)] if agent in cast else INK for agent in shown]
+        shown = list(dict.fromkeys(agents))
+        colours = [self.tint(agent) for agent in shown]
         return alt.Color(
             f"{column}:N",
             scale=alt.Scale(domain=shown, range=colours),

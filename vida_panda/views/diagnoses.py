@@ -25,7 +25,10 @@ def _agreement(verdict: dict[str, Any]) -> str:
     if verdict["status"] != "ok":
         return "none"
     seats = len(verdict["agents"])
-    return f"{round(verdict['agreement'] * seats)} of {seats} agents ({round(verdict['agreement_before'] * seats)} before the debate)"
+    return (
+        f"{round(verdict['agreement'] * seats)} of {seats} agents "
+        f"({round(verdict['agreement_before'] * seats)} before the debate)"
+    )
 
 
 class Diagnoses(list[dict[str, Any]]):
@@ -42,7 +45,8 @@ class Diagnoses(list[dict[str, Any]]):
         super().__init__(verdicts)
         self.turns, self.incomplete, self._context = turns, incomplete, context
         self._limits = [
-            f"The panel must choose among {count(len(taxonomy.crops), 'crop')} and {count(len(taxonomy.diseases), 'condition')}, "
+            f"The panel must choose among {count(len(taxonomy.crops), 'crop')} "
+            f"and {count(len(taxonomy.diseases), 'condition')}, "
             "even for a photo of something else, and it is often wrong. Confirm a diagnosis before acting on it."
         ]
         if context.of_kind("contrastive", turns.agent):

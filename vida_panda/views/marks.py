@@ -36,7 +36,7 @@ def finish(chart: Chart, title: str, subtitle: str | Sequence[str]) -> Chart:
             "gridColor": "#eeeeee",
             "labelLimit": 280,
         },
-        legend={"orient": "bottom", "labelFontSize": 12, "labelLimit": 260, "columns": 5},
+        legend={"orient": "bottom", "labelFontSize": 12, "labelLimit": 260, "columns": 6, "symbolOpacity": 1},
         header={"labelFontSize": 12, "labelFontWeight": "bold"},
         concat={"spacing": 26},
     )

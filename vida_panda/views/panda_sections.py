@@ -32,9 +32,12 @@ def vote_sentence(consensus: pd.DataFrame, accuracy: dict[str, float]) -> str:
         return "No photo has finished its debate yet."
     verdict = "made no clear difference to" if row.p >= 0.05 else "improved" if row.delta > 0 else "worsened"
     return (
-        f"Debate {verdict} the panel's vote: on {count(int(row.n), 'photo')} it had crop and disease right {percent(row.pre)} "
-        f"of the time before and {percent(row.post)} after ({points(row.delta)} points, 95% interval {points(row.delta_low)} to "
-        f"{points(row.delta_high)}; McNemar {p_value(row.p)}). The best agent alone, {best}, scored {percent(accuracy[best])}."
+        f"Debate {verdict} the panel's vote: on {count(int(row.n), 'photo')} "
+        f"it had crop and disease right {percent(row.pre)} "
+        f"of the time before and {percent(row.post)} after ({points(row.delta)} points, "
+        f"95% interval {points(row.delta_low)} to "
+        f"{points(row.delta_high)}; McNemar {p_value(row.p)}). "
+        f"The best agent alone, {best}, scored {percent(accuracy[best])}."
     )
 
 # %% ../../nbs/library/4_views/09_panda_sections.ipynb #5de49f7b
@@ -91,10 +94,14 @@ class PandaResults:
             else "fitted on these same photos, as in the paper"
         )
         sentence = len(agreed) == 2 and (
-            f"Where the agents agreed from the start ({count(agreed['size'][True], 'photo')}), the final vote was right on "
+            f"Where the agents agreed from the start ({count(agreed['size'][True], 'photo')}), "
+            "the final vote was right on "
             f"{percent(agreed['mean'][True])}; elsewhere on {percent(agreed['mean'][False])}."
         )
-        caption = "Table 6. The weighted vote before and after the debate, which spoilt b votes and corrected c (McNemar's test)."
+        caption = (
+            "Table 6. The weighted vote before and after the debate, "
+            "which spoilt b votes and corrected c (McNemar's test)."
+        )
         return Section(
             "The vote",
             sentence,
@@ -136,7 +143,8 @@ class PandaResults:
                 f"{top.agent} gained most: {points(top.gain)} points (Wilcoxon {p_value(top.wilcoxon_p)})."
             )
         sentences.append(
-            f"Of {count(table.changes.sum(), 'change')} of label, {table.unsupported.sum():,} came without new evidence."
+            f"Of {count(table.changes.sum(), 'change')} of label, "
+            f"{table.unsupported.sum():,} came without new evidence."
         )
         if influence.changes.any():
             led = influence.groupby("persuader").changes.sum()
@@ -173,7 +181,8 @@ class PandaResults:
     def transcripts(self) -> Section:
         chosen = specimen_debates(self.turns, self.voted)
         items: list[object] = [
-            "One debate of each of the paper's three kinds: the first in the order of the photos' hashes. Shaded turns changed label."
+            "One debate of each of the paper's three kinds: "
+            "the first in the order of the photos' hashes. Shaded turns changed label."
         ]
         for number, (kind, photos, image) in enumerate(chosen.itertuples(index=False), 4):
             if not photos:

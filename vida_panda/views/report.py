@@ -73,6 +73,7 @@ class Table:
     hide: tuple[str, ...] = ()  # columns that are in the file but not on the page
     digits: int = 3
     folded: bool = False
+    links: str = ""  # a column of paths to link to
     form = "table"
 
     @property
@@ -110,9 +111,9 @@ class Figure:
 
 @dataclass
 class Links:
-    "Links to other pages of the output folder, each as its text and relative path."
+    "Links to other pages of the output folder, each as its text, its relative path and a remark."
 
-    links: list[tuple[str, str]]
+    links: list[tuple[str, str, str]]
     form = "links"
 
 # %% ../../nbs/library/4_views/00_report.ipynb #a249c357
@@ -141,8 +142,10 @@ class Report:
     incomplete: str = ""
     sections: list[Section] = field(default_factory=list)
 
-    def add(self, section: Section) -> Section:
+    def add(self, section: Section | None) -> Section | None:
         "Append `section`, or replace the one of the same title if its cell is run again."
+        if section is None:
+            return None
         titles = [each.title for each in self.sections]
         position = titles.index(section.title) if section.title in titles else len(titles)
         self.sections[position : position + 1] = [section]

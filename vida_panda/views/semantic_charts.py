@@ -74,5 +74,8 @@ def semantic_chart(
             for photos in ("unanimous", "split")
         ]
     judge = "a proxy judge (embeddings and a word list)" if context.judge == "proxy" else context.judge
-    subtitle = f"n = {scores.image.nunique():,} photos, scored 0 to 10 by {judge}. Lines are 95% intervals from resampling photos."
+    subtitle = (
+        f"n = {scores.image.nunique():,} photos, scored 0 to 10 by {judge}. "
+        "Lines are 95% intervals from resampling photos."
+    )
     return finish(grid(panels, 3), "Semantic scores across rounds", subtitle)

@@ -46,7 +46,10 @@ class SemanticResults:
         if not changes:
             return "Nothing was judged, so there are no semantic scores."
         judge = "the proxy judge" if self.context.judge == "proxy" else self.context.judge
-        return f"Over the debate on {count(self.means.n.max(), 'photo')}, {listed(changes)}, as scored from 0 to 10 by {judge}."
+        return (
+            f"Over the debate on {count(self.means.n.max(), 'photo')}, "
+            f"{listed(changes)}, as scored from 0 to 10 by {judge}."
+        )
 
     def across_rounds(self) -> Section:
         agents = mean_scores(self.scores, ["metric", "agent", "round"]).assign(judge=self.context.judge)

@@ -56,7 +56,8 @@ def _cell(turn: Any, before: str | None) -> Cell:
             "" if pd.isna(turn.reply) else turn.reply[:300],
         )
     verdict = f"{turn.crop} / {turn.disease}"
-    details = {"Confidence": turn.confidence, "Influenced by": turn.influenced_by, "New evidence": turn.new_evidence}
+    confidence = None if pd.isna(turn.confidence) else f"{turn.confidence:.2f}"
+    details = {"Confidence": confidence, "Influenced by": turn.influenced_by, "New evidence": turn.new_evidence}
     return Cell(
         verdict,
         verdict == f"{turn.true_crop} / {turn.true_disease}" if turn.true_crop else None,

@@ -69,7 +69,7 @@ def difficulty_chart(crops: pd.DataFrame, diseases: pd.DataFrame, leader: str, c
     crops = crops.assign(name=crops.crop + " (n = " + crops.n.astype(str) + ")").sort_values(
         "leader", ascending=False, kind="stable"
     )
-    colour = alt.value(context.colour([leader]).to_dict()["scale"]["range"][0])
+    colour = alt.value(context.tint(leader))
     panels = [bars(crops, "name", "leader", f"By crop, for {leader}", colour, width=260)]
     if len(diseases):
         named = diseases.assign(name=diseases.disease + " (n = " + diseases.n.astype(str) + ")")

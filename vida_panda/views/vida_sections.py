@@ -55,7 +55,8 @@ class VidaResults:
         if not best.n:
             return "No turn has been scored yet."
         return (
-            f"On {count(best.n, 'photo')}, the best agent alone was {best.agent}: it had both crop and disease right on "
+            f"On {count(best.n, 'photo')}, the best agent alone was {best.agent}: "
+            "it had both crop and disease right on "
             f"{percent(best.combined)} (95% interval {percent(best.ci_low)} to {percent(best.ci_high)}), "
             f"the crop on {percent(best.crop)} and the disease on {percent(best.disease)}."
         )
@@ -70,7 +71,10 @@ class VidaResults:
         return Section("The agents", Table("lineup", table, "Table 1. Who took part.", printed("lineup")), easier)
 
     def accuracy(self, with_dashboard: bool = True) -> Section:
-        caption = "Table 2. Round 1 accuracy, with the 95% Wilson interval of combined accuracy. Unparsed replies count as wrong."
+        caption = (
+            "Table 2. Round 1 accuracy, with the 95% Wilson interval of combined accuracy. "
+            "Unparsed replies count as wrong."
+        )
         hide = ("confidence", *(() if self.table.unscored.any() else ("unscored", "combined_if_wrong")))
         judged = Table(
             "judged",
@@ -100,9 +104,13 @@ class VidaResults:
             sentences.append(f"Accuracy {differ} (Kruskal-Wallis by photo, H = {test.H:.1f}, {p_value(test.p)}).")
         if pd.notna(healthy.combined) and pd.notna(diseased.combined):
             sentences.append(
-                f"Agents were right on {percent(healthy.combined)} of healthy leaves and {percent(diseased.combined)} of diseased ones."
+                f"Agents were right on {percent(healthy.combined)} of healthy leaves "
+                f"and {percent(diseased.combined)} of diseased ones."
             )
-        rule = f"at least {difficulty.fewest_photos(turns.image.nunique())} photos (the paper's 10 in 1,219, scaled; never under 2)"
+        rule = (
+            f"at least {difficulty.fewest_photos(turns.image.nunique())} photos "
+            "(the paper's 10 in 1,219, scaled; never under 2)"
+        )
         return Section(
             "Hard and easy classes",
             " ".join(sentences),
@@ -112,7 +120,8 @@ class VidaResults:
             Table(
                 "crops",
                 crops,
-                f"Table 3. Combined accuracy by crop for the leader ({leader}), and for the best and worst agent on that crop.",
+                f"Table 3. Combined accuracy by crop for the leader ({leader}), "
+                "and for the best and worst agent on that crop.",
                 printed("crops"),
             ),
             Table(

@@ -1,0 +1,43 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+READY := $(VENV)/.ready
+TORCH := torch==2.13.0
+export PATH := $(abspath $(BIN)):$(PATH)
+
+.PHONY: demo test lint export check-export
+
+demo: $(READY)
+	$(BIN)/vida-panda demo
+
+test: $(READY)
+	$(BIN)/nbdev-test nbs/library --n-workers 2
+	$(BIN)/pytest -n 2 --dist worksteal
+
+lint: $(READY)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+export: $(READY)
+	$(BIN)/ruff format -q nbs
+	$(BIN)/nbdev-clean
+	find vida_panda -name '*.py' -delete
+	$(BIN)/nbdev-export
+
+check-export: export
+	@changed="$$(git status --porcelain -- nbs vida_panda)"; test -z "$$changed" || \
+		{ echo "$$changed"; echo "The export is out of step with the notebooks: run make export, and commit."; exit 1; }
+
+# On Linux, PyPI's torch is a CUDA build of several GB. Without a GPU, take a CPU build:
+# from wherever pip is already set to look, else from PyTorch's own index.
+$(READY): pyproject.toml
+	@$(PYTHON) -c 'import sys; sys.exit(0 if sys.version_info >= (3, 11) else "Python 3.11 or later is needed: make PYTHON=python3.11")'
+	test -x $(BIN)/python || $(PYTHON) -m venv $(VENV)
+	if [ "$$(uname -s)" = Linux ] && ! nvidia-smi -L >/dev/null 2>&1; then \
+		$(BIN)/pip install -q '$(TORCH)+cpu' 2>/dev/null || \
+		$(BIN)/pip install -q '$(TORCH)' --index-url https://download.pytorch.org/whl/cpu; \
+	fi
+	$(BIN)/pip install -q -e '.[local,dev]'
+	touch $@

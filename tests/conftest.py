@@ -1,0 +1,96 @@
+import os
+import socket
+from pathlib import Path
+from types import SimpleNamespace
+
+import pytest
+from hypothesis import settings
+from loopback import Loopback
+from scripted import AGENTS, debater, make_photos
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=150)
+settings.load_profile("seeded")
+
+ROOT = Path(__file__).parent.parent
+DATA = os.environ.get("VIDA_PANDA_DATA") and Path(os.environ["VIDA_PANDA_DATA"]).absolute()
+PROVIDER_VARIABLES = ("OPENAI_", "ANTHROPIC_", "XAI_", "TOGETHER_", "GEMINI_", "OPENROUTER_", "KAGGLE")
+
+
+@pytest.fixture(autouse=True)
+def hermetic(request, tmp_path, monkeypatch):
+    """Each test has its own folder and cache, no keys, and no network but loopback (and the model hub, if marked local)."""
+    for name in [name for name in os.environ if name.startswith((*PROVIDER_VARIABLES, "VIDA_PANDA_DATA"))]:
+        monkeypatch.delenv(name)
+    monkeypatch.setenv("VIDA_PANDA_CACHE", str(tmp_path / "cache"))
+    monkeypatch.setenv("VIDA_PANDA_DOWNLOADS", str(tmp_path / "downloads"))
+    monkeypatch.setenv("NO_PROXY", "127.0.0.1")
+    monkeypatch.chdir(tmp_path)
+    if not request.node.get_closest_marker("local"):
+        resolve = socket.getaddrinfo
+
+        def loopback_only(host, *arguments, **options):
+            if host not in ("127.0.0.1", "localhost", None):
+                raise socket.gaierror(f"tests do not reach {host}")
+            return resolve(host, *arguments, **options)
+
+        monkeypatch.setattr(socket, "getaddrinfo", loopback_only)
+
+
+@pytest.fixture
+def data(monkeypatch):
+    """Gives a real dataset's folder by name, or skips the test and says which is missing."""
+
+    def folder(*names):
+        for name in names:
+            if not DATA or not (DATA / name).is_dir():
+                (pytest.fail if os.environ.get("VIDA_PANDA_REQUIRE_DATA") else pytest.skip)(
+                    f"needs {name} in VIDA_PANDA_DATA"
+                )
+        monkeypatch.setenv("VIDA_PANDA_DATA", str(DATA))
+        return DATA / names[0]
+
+    return folder
+
+
+@pytest.fixture
+def server():
+    loopback = Loopback()
+    yield loopback
+    loopback.shutdown()
+    loopback.server_close()
+
+
+@pytest.fixture
+def panel(server, tmp_path):
+    """Writes ./settings.ini and ./photos for the scripted debate."""
+
+    def seat(photos=100, study="", **agent_settings):
+        server.script = debater
+        sections = "".join(server.agent(name, provider, **agent_settings) for name, provider in AGENTS.items())
+        Path("settings.ini").write_text(f"[study]\nagents = {', '.join(AGENTS)}\ndata = photos\n{study}\n{sections}")
+        return SimpleNamespace(photos=make_photos(tmp_path / "photos", photos), settings=tmp_path / "settings.ini")
+
+    return seat
+
+
+@pytest.fixture
+def cli(capsys):
+    """Runs the command line in this process."""
+    from vida_panda.study.cli import main
+
+    def run(*arguments):
+        capsys.readouterr()
+        status = main([str(argument) for argument in arguments])
+        out, err = capsys.readouterr()
+        return SimpleNamespace(status=status, out=out, err=err)
+
+    return run
+
+
+@pytest.fixture
+def quick_retries(monkeypatch):
+    monkeypatch.setattr("vida_panda.agents.caller.backoff", lambda attempt, retry_after: 0.001)
+
+
+def tables_of(folder):
+    return {path.relative_to(folder): path.read_bytes() for path in Path(folder).rglob("*.csv")}

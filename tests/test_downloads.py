@@ -1,0 +1,100 @@
+"""Downloads through pooch and kagglehub, against a loopback server."""
+
+import hashlib
+import shutil
+from pathlib import Path
+from urllib.parse import unquote
+
+import pytest
+from ageval_layouts import build
+from loopback import Raw
+
+import vida_panda as vp
+from vida_panda.data import authors, task_downloads
+from vida_panda.data.downloads import fetch_files
+from vida_panda.data.task_labels import labelled_photos
+from vida_panda.study.settings import load_settings
+
+TASKS = load_settings({}).tasks
+
+
+def serve(server, folder):
+    server.script = lambda request: Raw(200, (folder / unquote(request.path[1:])).read_bytes())
+
+
+def test_the_demo_photos_are_fetched_once_with_a_progress_bar(data, server, monkeypatch, capsys):
+    serve(server, data("cddm-sample"))
+    monkeypatch.delenv("VIDA_PANDA_DATA")
+    monkeypatch.setattr("vida_panda.study.leaves.DEMO_URL", server.url + "/")
+    for _ in range(2):
+        assert vp.Study(agents="gpt-4.1", judge="none").estimate("vida").calls.tolist() == [114]
+    assert len(server.requests) == 114 and "114/114" in capsys.readouterr().err
+
+
+def test_the_published_predictions_match_their_pins(data, server, monkeypatch):
+    serve(server, data("ageval-results"))
+    monkeypatch.delenv("VIDA_PANDA_DATA")
+    monkeypatch.setattr(authors, "RESULTS_URL", server.url + "/")
+    assert len(list(authors.predictions_folder().glob("*/*.csv"))) == len(server.requests) == 72
+
+
+def test_a_wrong_checksum_is_refused_and_the_next_try_fetches_only_the_rest(server, tmp_path):
+    checksums = {name: hashlib.sha256(name.encode()).hexdigest() for name in ("a b/1.jpg", "a b/2.jpg")}
+    server.script = lambda request: Raw(200, b"a b/1.jpg")
+    with pytest.raises(vp.InputError, match="VIDA_PANDA_DATA"):
+        fetch_files(server.url + "/", checksums, tmp_path / "set")
+    assert [path.name for path in tmp_path.glob("set/*/*")] == ["1.jpg"]
+    server.script, server.requests = lambda request: Raw(200, b"a b/2.jpg"), []
+    fetch_files(server.url + "/", checksums, tmp_path / "set")
+    assert [request.path for request in server.requests] == ["/a%20b/2.jpg"]
+
+
+def test_zenodo(server, monkeypatch, capsys, tmp_path):
+    truth = build("idc", tmp_path / "made")
+    files = {
+        "Images.zip": Path(shutil.make_archive("images", "zip", "made", "images")).read_bytes(),
+        "class_label.xlsx": Path("made/class_label.xlsx").read_bytes(),
+    }
+    listed = [
+        {
+            "key": name,
+            "size": 1_500_000,
+            "checksum": "md5:" + hashlib.md5(content).hexdigest(),
+            "links": {"self": f"{server.url}/{name}"},
+        }
+        for name, content in files.items()
+    ]
+    record = {"files": listed, "metadata": {"license": {"id": "cc-by-4.0"}}}
+    monkeypatch.setattr(task_downloads, "ZENODO", server.url + "/records/")
+    server.script = lambda request: Raw(200, record if request.path == "/records/12740714" else b"cut short")
+    with pytest.raises(vp.InputError, match="download failed"):
+        task_downloads.download_task(TASKS["idc"])
+    assert task_downloads.folder_at_hand(TASKS["idc"]) is None
+
+    server.script = lambda request: Raw(200, files.get(request.path[1:], record))
+    folder = task_downloads.download_task(TASKS["idc"])
+    assert [label for _, label in labelled_photos(TASKS["idc"], folder)[0]] == [label for _, label in truth.values()]
+    assert (
+        "(3.0 MB). Licence: cc-by-4.0" in capsys.readouterr().err
+        and task_downloads.folder_at_hand(TASKS["idc"]) == folder
+    )
+
+
+def test_kaggle(server, monkeypatch, capsys, tmp_path):
+    from kagglesdk import kaggle_env
+
+    truth = build("deepweeds", tmp_path / "made")
+    archive = Path(shutil.make_archive("archive", "zip", "made")).read_bytes()
+    monkeypatch.setitem(kaggle_env._env_to_endpoint, kaggle_env.KaggleEnv.PROD, server.url)
+    monkeypatch.setenv("KAGGLEHUB_CACHE", str(tmp_path / "kagglehub"))
+    monkeypatch.setenv("KAGGLE_CONFIG_DIR", str(tmp_path))
+    about = {"currentVersionNumber": 1, "totalBytes": 2_000_000, "licenseName": "CC BY 4.0"}
+    server.script = lambda r: (
+        Raw(200, about) if r.path.endswith("GetDataset") else Raw(200, archive, {"Content-Type": "application/zip"})
+    )
+    folder = task_downloads.download_task(TASKS["deepweeds"])
+    assert len(labelled_photos(TASKS["deepweeds"], folder)[0]) == len(truth)
+    assert (
+        "(2.0 MB). Licence: CC BY 4.0" in capsys.readouterr().err
+        and server.requests[0].body["datasetSlug"] == "deepweeds"
+    )

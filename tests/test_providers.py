@@ -1,0 +1,187 @@
+"""Each provider's parameter rules, its failures, and the care of its key."""
+
+import random
+import threading
+import time
+from collections import Counter
+from pathlib import Path
+
+import pandas as pd
+import pytest
+from loopback import Raw, Says, error
+from scripted import debater
+
+import vida_panda as vp
+
+KEY = "sk-test-0123456789abcdef"
+
+
+@pytest.mark.parametrize(
+    ("provider", "model", "fields"),
+    [
+        ("openai", "gpt-4.1", {"max_completion_tokens": 700}),
+        ("openai", "gpt-5.6-luna", {"max_completion_tokens": 700, "reasoning_effort": "none"}),
+        ("anthropic", "claude-haiku-4-5", {"max_tokens": 700, "thinking": {"type": "disabled"}}),
+        ("xai", "grok", {"max_tokens": 700}),
+        ("together", "qwen", {"max_tokens": 700, "reasoning": {"enabled": False}}),
+        ("gemini", "gemini", {"max_tokens": 700, "reasoning_effort": "none"}),
+        ("openrouter", "any", {"max_tokens": 700, "reasoning": {"enabled": False}}),
+        (
+            "compatible",
+            "any",
+            {"max_tokens": 700, "reasoning_effort": "none", "chat_template_kwargs": {"enable_thinking": False}},
+        ),
+    ],
+)
+def test_parameter_rules(panel, server, monkeypatch, provider, model, fields):
+    panel(1).settings.write_text(
+        server.agent("a", provider, model=model, thinking="off", temperature=0.5, api_key_env="MY_KEY")
+    )
+    monkeypatch.setenv("MY_KEY", KEY)
+    server.script = lambda request: debater(request, "alpha")
+    assert vp.Study(agents="a", data="photos").vida().status.tolist() == ["ok"]
+    (request,) = server.requests
+    assert {k: v for k, v in request.body.items() if k not in ("model", "messages", "system")} == fields | {
+        "temperature": 0.5
+    }
+    assert KEY in str(request.headers) and not isinstance(request.parts[-1], str)
+    assert request.headers.get("anthropic-version") == ("2023-06-01" if provider == "anthropic" else None)
+
+
+def test_default_keys_and_headers_do_not_go_to_another_address(panel, server, monkeypatch):
+    for name in ("OPENAI_API_KEY", "ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "OPENAI_ORG_ID", "OPENAI_ADMIN_KEY"):
+        monkeypatch.setenv(name, KEY)
+    for name in ("OPENAI_CUSTOM_HEADERS", "ANTHROPIC_CUSTOM_HEADERS"):
+        monkeypatch.setenv(name, f"X-Gateway-Key: {KEY}")
+    panel(1)
+    vp.Study().vida()
+    assert len(server.requests) == 3 and not any(KEY in str(request.headers) for request in server.requests)
+
+
+def test_a_key_that_a_provider_echoes_is_written_nowhere(panel, server, cli, monkeypatch, tmp_path):
+    monkeypatch.setenv("MY_KEY", KEY)
+    panel(4, api_key_env="MY_KEY")
+    answers = {"alpha": error(401, f"Bad key {KEY}"), "bravo": error(400, f"No, {KEY}"), "charlie": f"Reasoning: {KEY}"}
+    server.script = lambda request: answers[request.model]
+    result = cli("run", "vida", "--judge", "none")
+    assert result.status == 3 and "Bad key [key]" in result.err and KEY not in result.out + result.err
+    assert cli("cache", "export", "replies.jsonl").status == 0
+    assert not [path for path in tmp_path.rglob("*") if path.is_file() and KEY.encode() in path.read_bytes()]
+
+
+def test_a_cached_reply_needs_no_key(panel, server, monkeypatch):
+    monkeypatch.setenv("MY_KEY", KEY)
+    panel(2, api_key_env="MY_KEY")
+    first = vp.Study().panda()
+    monkeypatch.delenv("MY_KEY")
+    pd.testing.assert_frame_equal(vp.Study().panda(), first)
+
+
+def test_a_fifth_of_requests_failing_changes_no_result(panel, server, quick_retries):
+    panel(100, retries=12, timeout=2)
+    clean = vp.Study(cache="clean").panda()
+    failures = [
+        error(429, "Slow down", {"retry-after-ms": 5}),
+        error(529, "Overloaded"),
+        error(500, "Oops"),
+        Raw(502, "<html>Bad gateway</html>"),
+        Raw(0),
+        Raw(200, ""),
+        Raw(200, {"error": {"code": 502, "message": "Upstream failed"}}),
+        Raw(200, {"choices": None}),
+        Raw(200, [1]),
+        Says(""),
+    ]
+    chance, stalled = random.Random(0), threading.Event()
+
+    def flaky(request):
+        if not stalled.is_set():
+            stalled.set()
+            time.sleep(2.5)
+        return chance.choice(failures) if chance.random() < 0.2 else debater(request)
+
+    server.script = flaky
+    pd.testing.assert_frame_equal(vp.Study().panda(), clean)
+    assert len(server.requests) > 900 + 1050
+
+
+def test_retry_after_is_honoured(panel, server):
+    panel(1)
+    times = []
+
+    def busy(request):
+        times.append(time.monotonic())
+        return error(429, "Slow down", {"Retry-After": 1}) if len(times) == 1 else debater(request)
+
+    server.script = busy
+    assert vp.Study(agents="alpha").vida().status.tolist() == ["ok"] and times[1] - times[0] >= 1
+
+
+@pytest.mark.parametrize(
+    ("response", "cure"),
+    [
+        (error(401, "Incorrect API key"), "api_key_env"),
+        (error(429, "You exceeded your quota", type="insufficient_quota"), "Add credit"),
+        (error(400, "Your credit balance is too low"), "Add credit"),
+        (error(429, "Limit", details={"error_code": "enforced_spend_limit_reached"}), "Add credit"),
+        (error(404, "The model does not exist"), "may be retired"),
+        (Raw(400, [{"error": {"message": "API key not valid"}}]), "api_key_env"),
+        (error(429, "Later", {"Retry-After": 86400}), "Run again after that"),
+    ],
+)
+def test_a_hopeless_agent_stops_at_once_and_the_others_go_on(panel, server, capsys, response, cure):
+    panel(30, concurrency=2)
+    server.script = lambda request: response if request.model == "bravo" else debater(request)
+    turns = vp.Study().vida()
+    assert Counter(request.model for request in server.requests)["bravo"] <= 2 and cure in capsys.readouterr().err
+    assert set(turns.status[turns.agent == "bravo"]) == {"failed"} and "failed" not in set(
+        turns.status[turns.agent != "bravo"]
+    )
+
+
+def test_a_server_that_is_down_stops_its_agent(panel, server, quick_retries):
+    panel(60, retries=1, concurrency=2)
+    server.script = lambda request: error(500, "Down")
+    assert set(vp.Study(agents="alpha").vida().status) == {"failed"} and len(server.requests) < 30
+
+
+def test_a_rejected_request_is_unscored_and_sent_again_only_on_request(panel, server, cli):
+    panel(10)
+    server.script = lambda r: error(400, "Content policy") if (r.model, r.photos) == ("alpha", [0]) else debater(r)
+    assert cli("run", "panda").status == 0 and len(server.requests) == 88
+    alpha = vp.Run("runs/panda").tables["agents"].iloc[0]
+    assert (alpha.n, alpha.unscored, alpha.combined_if_wrong) == (9, 1, 0.6) and alpha.combined == pytest.approx(6 / 9)
+    vp.Study().panda()
+    assert len(server.requests) == 88
+    server.script = debater
+    assert "rejected" not in set(vp.Study(retry_rejected=True).panda().status)
+
+
+def test_a_lost_turn_is_left_out_and_finished_on_the_next_run(panel, server, cli):
+    panel(10, retries=0)
+    server.script = lambda r: error(500, "Oops") if (r.model, r.photos, r.round) == ("bravo", [4], 2) else debater(r)
+    result = cli("run", "panda")
+    run = vp.Run("runs/panda")
+    assert result.status == 3 and "HTTP 500" in result.err and "Incomplete" in run.report.read_text()
+    assert set(run.tables["consensus"].n) == {9} and set(run.tables["agents"].n) == {10}
+    server.script, before = debater, len(server.requests)
+    assert set(vp.Study().panda().status) == {"ok", "unparsed"} and len(server.requests) - before == 4
+
+
+def test_a_refusal_is_unparsed_even_if_it_names_a_label(panel, server):
+    panel(1)
+    server.script = lambda request: Says(debater(request), finish="content_filter")
+    assert set(vp.Study().vida().status) == {"unparsed"}
+
+
+def test_agents_check_explains_each_failure(panel, server, cli):
+    panel(0)
+    answers = {"alpha": "Hello", "bravo": error(404, "No such model"), "charlie": Says("", "length")}
+    server.script = lambda request: answers[request.model]
+    result = cli("agents", "--check")
+    assert result.status == 2 and len(server.requests) == 3 and not Path("runs").exists()
+    assert (
+        "alpha: ok" in result.out
+        and "No such model -- Check the agent's model" in result.out
+        and "Raise max_tokens" in result.out
+    )
