@@ -1,0 +1,91 @@
+"""The wheel, outside the checkout, with no torch, photos, keys or network."""
+
+import json
+import os
+import subprocess
+import sys
+import zipfile
+from pathlib import Path
+
+import pandas as pd
+import pytest
+from conftest import ROOT, tables_of
+from test_debate import check_tables
+
+import vida_panda as vp
+
+# Every Python started here, kernels included, finds the extra [local] absent and the network closed.
+WITHOUT_EXTRAS = """
+import socket, sys
+sys.modules.update(dict.fromkeys(["torch", "transformers", "huggingface_hub", "sentencepiece", "nbdev", "fastcore"]))
+resolve = socket.getaddrinfo
+socket.getaddrinfo = lambda host, *a, **k: resolve(host, *a, **k) if host in ("127.0.0.1", "localhost") else sys.exit(host)
+"""
+
+
+@pytest.fixture(scope="session")
+def installed(tmp_path_factory):
+    """Runs `vida-panda` from a wheel that was built from the sdist."""
+    folder = tmp_path_factory.mktemp("installed")
+    listed = subprocess.check_output(["git", "ls-files", "-co", "--exclude-standard"], cwd=ROOT, text=True).splitlines()
+    for name in (name for name in listed if (ROOT / name).is_file()):
+        (folder / "source" / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / "source" / name).write_bytes((ROOT / name).read_bytes())
+    subprocess.run(
+        [sys.executable, "-m", "build", "--no-isolation", "-o", folder, folder / "source"],
+        check=True,
+        capture_output=True,
+    )
+    with zipfile.ZipFile(next(folder.glob("*.whl"))) as wheel:
+        wheel.extractall(folder / "site")
+    (folder / "site/sitecustomize.py").write_text(WITHOUT_EXTRAS)
+    main = "import sys, vida_panda.study.cli as cli; assert '/site/' in cli.__file__; sys.exit(cli.main())"
+
+    def run(*arguments, status=0):
+        environment = os.environ | {"PYTHONPATH": str(folder / "site")}
+        done = subprocess.run(
+            [sys.executable, "-c", main, *map(str, arguments)], env=environment, capture_output=True, text=True
+        )
+        assert done.returncode == status, done.stderr
+        return done
+
+    return run
+
+
+def test_hosted_agents_debate_with_no_extras(installed, panel, server):
+    panel()
+    installed("run", "panda")
+    assert len(server.requests) == 900
+    check_tables(vp.Run("runs/panda"))
+    assert "Skipped IRC and SLS" in installed("run", "semantic").stderr and len(server.requests) == 900
+    assert "needs the extra [local]" in installed("run", "vida", "--agents", "siglip-names", status=2).stderr
+
+
+def test_reproduce_offline(installed):
+    installed("reproduce", "--offline", "--out", "again")
+    run = vp.Run("again")
+    index = run.tables["index"].set_index(["paper", "item"])
+    ours = index.loc["VIDA+PANDA"]
+    assert all(len(pd.read_csv(run.folder / ours.file[f"Table {n}"])) for n in range(1, 12))
+    assert all((run.folder / ours.file[f"Figure {n}"]).read_text().startswith("<svg") for n in range(2, 9))
+    assert ours.status.value_counts().to_dict() == {"computed": 15, "proxy": 3, "not computable from this run": 1}
+    assert set(index.loc["AgEval, our agents"].status) == {"computed"}
+    assert (
+        set(run.manifest["not_run"]) == {"ageval-published", "bullseye-published"}
+        and "arbab-ml/AgEval" in run.report.read_text()
+    )
+    assert run.manifest["calls"] == 0 and "skipped" not in set(vp.Run("again/semantic").tables["judge_scores"].status)
+    assert not any("data:image/jpeg" in page.read_text() for page in run.folder.rglob("*.html"))
+
+    for experiment in ("semantic", "bullseye"):
+        installed("run", experiment, "--study", "keyless", "--offline", "--out", experiment)
+        assert tables_of(Path(experiment)) == tables_of(run.folder / experiment)
+
+
+def test_recordings_are_read_only_when_asked_for(installed):
+    assert "1026" in installed("demo", "--dry-run").stdout.splitlines()[-2].split()[1]
+    installed("demo", "--offline")
+    assert json.loads(Path("runs/demo/manifest.json").read_text())["cached"] == 1026
+    assert vp.Run("runs/demo").tables["agents"].combined.max() >= 0.35
+    assert "lacks" in installed("demo", "--offline", "-p", "rounds", "4", status=2).stderr
+    assert "holds 0 replies" in installed("cache", "stats").stdout
