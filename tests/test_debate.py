@@ -198,7 +198,7 @@ def test_wrong_input_exits_2_before_any_call(panel, server, cli, arguments, mess
 
 
 def test_diagnose_gives_the_verdict_each_view_and_the_agreement(panel, server, cli):
-    seated = panel(4)
+    seated = panel(4, study="debate = paper")
     result = cli(
         "diagnose",
         seated.photos / "Apple,Black Rot",
@@ -212,4 +212,4 @@ def test_diagnose_gives_the_verdict_each_view_and_the_agreement(panel, server, c
     assert [view["disease"] for view in split["agents"]] == ["Black Rot", "Black Rot", "Scab"]
     assert agreed["image"].endswith("secret-1.png") and agreed["agreement"] == 1
     assert "Apple / Black Rot" in Path("seen/report.html").read_text()
-    assert "Agreement: 3 of 3 agents" in cli("diagnose", agreed["image"]).out and len(server.requests) == 18
+    assert "Agreement: 3 of 3 agents" in cli("diagnose", agreed["image"]).out and len(server.requests) == 2 * (1 + 9)

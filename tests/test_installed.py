@@ -71,7 +71,7 @@ def test_reproduce_offline(installed):
     assert ours.status.value_counts().to_dict() == {"computed": 15, "proxy": 3, "not computable from this run": 1}
     assert set(index.loc["AgEval, our agents"].status) == {"computed"}
     assert (
-        set(run.manifest["not_run"]) == {"ageval-published", "bullseye-published"}
+        set(run.manifest["not_run"]) == {"ageval-published", "bullseye-published", "consensus-published"}
         and "arbab-ml/AgEval" in run.report.read_text()
     )
     assert run.manifest["calls"] == 0 and "skipped" not in set(vp.Run("again/semantic").tables["judge_scores"].status)

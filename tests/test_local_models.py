@@ -1,7 +1,12 @@
 """Real weights on real photos: recomputing gives what was recorded."""
 
+import json
+import shutil
+from pathlib import Path
+
 import pandas as pd
 import pytest
+from PIL import Image, ImageDraw
 
 import vida_panda as vp
 from vida_panda.agents.encoders import Encoder, SentenceEncoder
@@ -27,12 +32,12 @@ def test_an_empty_cache_gives_the_recorded_debate_and_each_view_is_encoded_once(
     assert len(encoded) == 5 * 3 * 2  # photos, views and models: two agents share SigLIP2
     pd.testing.assert_frame_equal(fresh[VERDICT], vp.Study(**options, offline=True, cache="other").panda()[VERDICT])
 
+    (diagnosis,) = vp.diagnose(photo / fresh.image[0])
+    assert [agent["rounds"][0]["disease"] for agent in diagnosis["agents"]] == fresh.disease[:3].tolist()
+    assert diagnosis["coverage"] == 0.9 and 0 < diagnosis["probability"] < 1 and len(encoded) == 30
+
     monkeypatch.setattr(Encoder, "photo", None)  # from here on, nothing may be encoded
     pd.testing.assert_frame_equal(vp.Study(**options).panda(), fresh)
-    (diagnosis,) = vp.diagnose(photo / fresh.image[0])
-    assert [agent["disease"] for agent in diagnosis["agents"]] == fresh.query(
-        "image == image[0] and round == 3"
-    ).disease.tolist()
 
 
 def test_smolvlm_writes_what_it_was_recorded_writing(data):
@@ -77,3 +82,50 @@ def test_the_proxy_judge_orders_plain_cases(tmp_path):
     rings, curl = "Brown spots with concentric rings.", "The blade is curled and wilting."
     assert irc(rings, "I see dark lesions with target-like rings.") > irc(rings, curl) + 2
     assert irc(f"Tomato Early Blight, Grok. {rings}", f"Tomato Early Blight, GPT. {curl}") < irc(rings, curl) + 1
+
+
+def test_diagnose_names_no_disease_where_there_is_no_plant(data, tmp_path):
+    leaf = next((data("cddm-sample") / "Corn,Healthy").iterdir())
+    page = Image.new("RGB", (400, 300), "white")
+    ImageDraw.Draw(page).multiline_text((10, 10), "Invoice 2231, total due\n" * 14, fill="black")
+    page.save("page.png")
+    Image.new("RGB", (300, 300), "green").save("green.png")
+    found = vp.diagnose(leaf, "page.png", "green.png", agents="siglip2-names", taxonomy=small_taxonomy(tmp_path))
+    assert [(verdict["status"], verdict["crop"]) for verdict in found] == [
+        ("ok", "Corn"),
+        ("no plant", None),
+        ("no plant", None),
+    ]
+
+
+def small_taxonomy(folder):
+    (folder / "classes.txt").write_text("Corn,Healthy\nApple,Scab\n")
+    return str(folder / "classes.txt")
+
+
+def test_diagnose_learns_a_growers_own_classes(data, cli):
+    queries = []
+    for name in ("Die Back", "Sooty Mould"):
+        query, *references = sorted((data("mango-leaf") / name).iterdir())[::15]
+        queries.append(query)
+        Path("mine", name).mkdir(parents=True)
+        for photo in references:
+            shutil.copy(photo, Path("mine", name))
+    Image.linear_gradient("L").save("grey.png")
+    result = cli(
+        "diagnose",
+        *queries,
+        "grey.png",
+        "--reference",
+        "mine",
+        "-p",
+        "reference_agents",
+        "reference-dinov2",
+        "--json",
+        "--out",
+        "seen",
+    )
+    found = json.loads(result.out)
+    assert [verdict["disease"] for verdict in found] == ["Die Back", "Sooty Mould", None]
+    assert found[0]["nearest"][0]["image"].startswith("mine/Die Back") and found[2]["refer"]
+    assert "had 6 labelled photos" in Path("seen/report.html").read_text()

@@ -1,6 +1,6 @@
 """Record the keyless study's replies under cache/, or check that they can be computed again.
 
-    python tools/record.py CACHE           compute what CACHE lacks, and rewrite the recordings
+    python tools/record.py CACHE           compute what CACHE lacks, and rewrite the recordings and the calibration
     python tools/record.py CACHE --check   compute likewise, and list the replies that differ from the recorded ones
 
 Neither reads the recordings while computing, so an empty CACHE runs every model. VIDA_PANDA_DATA must hold the photos.
@@ -24,7 +24,7 @@ from vida_panda.study.experiments import DESIGNS
 from vida_panda.study.reproduce import jobs_of
 from vida_panda.study.settings import load_settings
 
-FILES = {"ageval": "ageval", "bullseye": "ageval", "vida-plantvillage": "plantvillage"}
+FILES = {"ageval": "ageval", "bullseye": "ageval", "retrieval": "retrieval", "vida-plantvillage": "plantvillage"}
 
 
 class Watched(Store):
@@ -41,17 +41,16 @@ class Watched(Store):
         return value
 
 
-def compute(cache: Path) -> dict[str, dict[str, Any]]:
+def compute(cache: Path, checking: bool) -> dict[str, dict[str, Any]]:
     """The entries that the keyless study needs, by recording."""
     recordings: dict[str, dict[str, Any]] = {}
     for name, (experiment, session) in jobs_of({"study": "keyless", "cache": cache}, recordings=False).items():
         if not name.endswith("-published"):
             ask(session, DESIGNS[experiment])
-            session.store, session.replay = (
-                Watched(cache, recordings.setdefault(FILES.get(name, "cddm-sample"), {})),
-                True,
-            )
-            ask(session, DESIGNS[experiment])
+            watched = Watched(cache, recordings.setdefault(FILES.get(name, "cddm-sample"), {}))
+            session.store, session.workshop.store, session.replay = watched, watched, True
+            if (files := ask(session, DESIGNS[experiment]).more.get("files")) and not checking:
+                shipped("assets/calibration.json").write_text(files["calibration.json"], encoding="utf-8")
     return recordings
 
 
@@ -92,7 +91,7 @@ def main() -> int:
     parser.add_argument("cache", type=Path)
     parser.add_argument("--check", action="store_true")
     arguments = parser.parse_args()
-    recordings = compute(arguments.cache)
+    recordings = compute(arguments.cache, arguments.check)
     if arguments.check:
         return check(recordings)
     for name, entries in recordings.items():

@@ -19,6 +19,7 @@ _PUBLIC = {
     "Study": "study.study",
     "Run": "study.output",
     "InputError": "data.errors",
+    "Incomplete": "study.designs",
     "CacheError": "agents.store",
 }
 

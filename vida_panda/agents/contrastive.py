@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from scipy.special import softmax
 
 from . import question as fields
 from .encoders import Encoder, unit
@@ -21,7 +22,8 @@ from .local import LocalAgent
 from .question import Question, filled
 from .store import fingerprint
 from .symptoms import Symptoms
-from .zero_shot import SCALE, Captions, Scorer, captions
+from .zero_shot import NOT_PLANTS, PLANTS, SCALE, Captions, Scorer, captions, plant_probability
+from ..data.photos import Photo
 from ..data.pixels import VIEWS
 from ..data.taxonomy import HEALTHY, Label, Taxonomy
 
@@ -39,7 +41,12 @@ def _report(question: Question, scorer: Scorer, encoder: Encoder) -> dict[str, s
     views = [scorer.scores(vector) for vector in vectors]
     overall = {label: math.exp(sum(view[label] for view in views) / len(views)) for label in scorer.labels}
     own = question.own if question.own and question.own in overall else max(overall, key=overall.__getitem__)
-    label = reconsider(own, [peer.label for peer in question.peers if peer.label], views)
+    offered = (
+        [peer.label for peer in question.peers if peer.label]
+        if question.peers
+        else [max(overall, key=overall.__getitem__)]
+    )
+    label = reconsider(own, offered, views)
     evidence = scorer.evidence(label, vectors[-1])
     stances = [f" {'Agrees with' if peer.label == label else 'Differs from'} {peer.agent}." for peer in question.peers]
     return {
@@ -95,6 +102,31 @@ class ContrastiveAgent(LocalAgent):
             for name in (() if question.values else question.classes)
         ]
 
+    def _scorer(self, taxonomy: Taxonomy, encoder: Encoder) -> Scorer:
+        return self.workshop.shared(
+            (self.name, "scorer", taxonomy), lambda: Scorer(self._captions(taxonomy), encoder.phrases)
+        )
+
+    def beliefs(self, photo: Photo, taxonomy: Taxonomy) -> dict[Label, float]:
+        "The probability of every label, on the whole photo."
+
+        def compute() -> list[float]:
+            encoder = self.workshop.encoder(self.weights[0], self.spec.device)
+            return [
+                round(float(score), 1)
+                for score in self._scorer(taxonomy, encoder).scores(encoder.photo(photo)).values()
+            ]
+
+        scores = self.workshop.fact("beliefs", self.key(Question("", (photo,), taxonomy=taxonomy)), compute)
+        return dict(zip(taxonomy.labels, softmax(scores), strict=True))
+
+    def sees_plant(self, photo: Photo) -> bool:
+        def compute() -> bool:
+            encoder = self.workshop.encoder(self.weights[0], self.spec.device)
+            return plant_probability(encoder.photo(photo), encoder.phrases) >= 0.5
+
+        return self.workshop.fact("plant", [self.weights[0].identity, photo.digest, PLANTS, NOT_PLANTS], compute)
+
     def reads(self, question: Question) -> Any:
         if (taxonomy := question.taxonomy) is None:
             examples = [(example.photo.digest, example.label) for example in question.examples]
@@ -108,7 +140,4 @@ class ContrastiveAgent(LocalAgent):
         encoder = self.workshop.encoder(self.weights[0], self.spec.device)
         if (taxonomy := question.taxonomy) is None:
             return filled(question, {fields.PREDICTION: _classify(question, self._class_captions(question), encoder)})
-        scorer = self.workshop.shared(
-            (self.name, "scorer", taxonomy), lambda: Scorer(self._captions(taxonomy), encoder.phrases)
-        )
-        return filled(question, _report(question, scorer, encoder))
+        return filled(question, _report(question, self._scorer(taxonomy, encoder), encoder))

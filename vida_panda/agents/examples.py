@@ -54,7 +54,12 @@ def from_examples(question: Question, examples: Vectors, query: Vectors, reading
     return shown[
         int(
             np.argmax(
-                ridge(examples, np.array([[label == name for name in shown] for label in labels], dtype=float), query)
+                ridge(
+                    examples,
+                    np.array([[label == name for name in shown] for label in labels], dtype=float),
+                    query,
+                    0.03,
+                )
             )
         )
     ]

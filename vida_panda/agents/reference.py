@@ -5,7 +5,8 @@
 # %% auto #0
 __all__ = ['ReferenceAgent']
 
-# %% ../../nbs/library/1_agents/21_reference.ipynb #818d8d18
+# %% ../../nbs/library/1_agents/21_reference.ipynb #2f2e65cd
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -15,15 +16,42 @@ from .examples import from_examples, need_examples
 from .local import LocalAgent
 from .question import PREDICTION, Question, filled
 from ..data.photos import Photo
+from ..data.pixels import VIEWS
 
 # %% ../../nbs/library/1_agents/21_reference.ipynb #66dbd03b
 class ReferenceAgent(LocalAgent):
     "DINOv2, SigLIP2 or any like image encoder, compared with labelled examples."
 
+    ALGORITHM = 2
+
     def vector(self, photo: Photo) -> Vectors:
-        return unit(
-            np.concatenate([self.workshop.encoder(weights, self.spec.device).photo(photo) for weights in self.weights])
-        )
+        def compute() -> Vectors:
+            encoders = [self.workshop.encoder(weights, self.spec.device) for weights in self.weights]
+            views = list(VIEWS)[: self.spec.views]
+            return unit(
+                np.concatenate(
+                    [unit(np.mean([encoder.photo(photo, name) for name in views], axis=0)) for encoder in encoders]
+                )
+            )
+
+        return self.workshop.shared((self.name, photo), compute)
+
+    def identity(self) -> Any:
+        return super().identity() + [self.spec.views] * (self.spec.views > 1)
+
+    def neighbours(self, query: Photo, pool: Sequence[Photo], most: int) -> list[tuple[int, float]]:
+        "The places in `pool` of the `most` photos nearest to `query`, with their cosines. The query itself is passed over."
+
+        def compute() -> list[list[int]]:
+            cosines = np.array([self.vector(photo) for photo in pool]) @ self.vector(query)
+            nearest = [int(place) for place in np.argsort(-cosines.round(5), kind="stable") if pool[place] != query][
+                :most
+            ]
+            return [nearest, [round(1000 * cosines[place]) for place in nearest]]
+
+        about = [self.identity()[1], self.spec.views, query.digest, [photo.digest for photo in pool], most]
+        places, cosines = self.workshop.fact("neighbours", about, compute)
+        return [(place, cosine / 1000) for place, cosine in zip(places, cosines, strict=True)]
 
     def reads(self, question: Question) -> Any:
         examples = [(example.photo.digest, example.label) for example in question.examples]

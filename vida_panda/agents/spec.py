@@ -54,6 +54,7 @@ class AgentSpec(Checked):
     revision: str | None = None
     reading: str | None = None
     symptoms: str | None = None
+    views: int = Field(1, ge=1, le=8)
     device: str = "auto"
 
     @property

@@ -70,7 +70,9 @@ def sketch(**agents: str) -> pd.DataFrame:
         for photo, word in enumerate(text.split())
         for number, letter in enumerate(word, 1)
     ]
-    table = pd.DataFrame(rows, columns=list(COLUMNS)).assign(true_crop="Rice", true_disease="A", unsupported=False)
+    table = pd.DataFrame(rows, columns=list(COLUMNS)).assign(
+        true_crop="Rice", true_disease="A", unsupported=False, asked=True, cost=0.0
+    )
     return table.astype(COLUMNS).sort_values(["image", "round"], kind="stable", ignore_index=True)
 
 # %% ../../nbs/library/3_analysis/01_accuracy.ipynb #c19d3972

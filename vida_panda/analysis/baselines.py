@@ -12,9 +12,8 @@ from collections import Counter
 import numpy as np
 import pandas as pd
 
-from .metrics import metric_of
+from .metrics import metric_of, paired_difference
 from .scores import scored
-from .stats import Array, bootstrap
 
 # %% ../../nbs/library/3_analysis/10_baselines.ipynb #295144af
 def _chance(photos: pd.DataFrame) -> float:
@@ -58,12 +57,14 @@ def baseline_table(predictions: pd.DataFrame) -> pd.DataFrame:
 
 # %% ../../nbs/library/3_analysis/10_baselines.ipynb #f5ab12ab
 def _difference(ours: pd.DataFrame, theirs: pd.DataFrame) -> tuple[object, ...]:
-    a, b = metric_of(ours.assign(low=theirs.low, high=theirs.high)), metric_of(theirs)
-
-    def gap(means: Array) -> Array:
-        return a.of_means(means[:, : a.rows.shape[1]]) - b.of_means(means[:, a.rows.shape[1] :])
-
-    return a.name, len(ours), a.score, b.score, *bootstrap(np.hstack([a.rows, b.rows]), gap, draws=1000)
+    ours = ours.assign(low=theirs.low, high=theirs.high)
+    return (
+        (mine := metric_of(ours)).name,
+        len(ours),
+        mine.score,
+        metric_of(theirs).score,
+        *paired_difference(ours, theirs),
+    )
 
 
 def comparison_table(predictions: pd.DataFrame, published: pd.DataFrame) -> pd.DataFrame:

@@ -10,10 +10,12 @@ __all__ = ['L', 'Digester', 'IMAGE_HEADINGS', 'Specimen', 'Collection', 'checksu
 import csv
 import hashlib
 import os
+import tomllib
 import unicodedata
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
+from functools import cache
 from pathlib import Path
 from typing import Generic, TypeVar
 
@@ -113,9 +115,23 @@ def _in_table(table: Path, crop: str | None) -> tuple[list[tuple[Path, Label]], 
             absent.append(f"{row['image']} (line {row['line']})")
     return labelled, left_out("rows without a label", blank) + left_out("rows whose photo was not found", absent)
 
-# %% ../../nbs/library/0_data/06_collection.ipynb #ae013980
+# %% ../../nbs/library/0_data/06_collection.ipynb #2eabfb61
+@cache
+def _aliases() -> dict[str, str]:
+    return {
+        name.casefold(): usual
+        for name, usual in tomllib.loads(shipped("assets/symptoms.toml").read_text("utf-8"))["aliases"].items()
+    }
+
+
 def _spelt_in(taxonomy: Taxonomy, label: Label) -> Label:
-    if found := taxonomy.find(label):
+    "The taxonomy's name for `label`. Datasets differ in their names for a crop, and in repeating it in a disease's."
+    crop, disease = (_aliases().get(name.casefold(), name) for name in label)
+    if (
+        found := taxonomy.find(label)
+        or taxonomy.find(Label(crop, disease))
+        or taxonomy.find(Label(crop, disease.casefold().removeprefix(f"{crop.casefold()} ")))
+    ):
         return found
     raise InputError(
         f"The label '{label}' is not in the study's taxonomy. Rename it, or use `-p taxonomy folders` "
@@ -133,7 +149,8 @@ def read_collection(
     root = source if source.is_dir() else source.parent
     labelled, notes = _in_folders(source, crop) if source.is_dir() else _in_table(source, crop)
     taxonomy = taxonomy or Taxonomy.of(label for _, label in labelled)
-    specimens, more = specimens_of(root, ((path, _spelt_in(taxonomy, label)) for path, label in labelled), digest_of)
+    spelt = {label: _spelt_in(taxonomy, label) for label in sorted({label for _, label in labelled})}
+    specimens, more = specimens_of(root, ((path, spelt[label]) for path, label in labelled), digest_of)
     if not specimens:
         raise InputError(" ".join([f"{source} holds no labelled photos. Check the path.", *notes, *more]))
     return Collection(tuple(sorted(specimens, key=lambda s: s.name)), taxonomy, (*notes, *more))

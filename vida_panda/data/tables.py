@@ -50,7 +50,8 @@ def _readings(path: Path) -> Iterator[Iterable[list[str]]]:
     if zipfile.is_zipfile(path):
         yield _workbook_rows(path)
         return
-    text = read_text(path)
+    if (text := read_text(path)).count("\n") > MAX_ROWS:
+        raise InputError(f"{path} is over the limit of {MAX_ROWS:,} rows. Split it.")
     for delimiter in ",;\t|":
         yield csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
 

@@ -14,10 +14,11 @@ from typing import Any
 
 # %% ../../nbs/library/2_methods/02_fields.ipynb #ae9079db
 def spoken(text: str) -> str:
-    "A reply without its thinking, in plain Unicode."
+    "A reply without its thinking or HTML dress, in plain Unicode."
     text = re.sub(r"[\u200b-\u200f\u2060\ufeff\u00ad]", "", unicodedata.normalize("NFKC", text))
     text = re.split(r"</(?:think|thinking|thought)>", text, flags=re.I)[-1]
-    return re.split(r"<(?:think|thinking|thought)>", text, flags=re.I)[0].strip()
+    text = re.split(r"<(?:think|thinking|thought)>", text, flags=re.I)[0]
+    return re.sub(r"</?(?:b|i|em|strong)>", "", re.sub(r"<br ?/?>|</?(?:p|li|ul|ol)>", "\n", text)).strip()
 
 # %% ../../nbs/library/2_methods/02_fields.ipynb #397585fc
 Fields = dict[str, str]
@@ -39,7 +40,9 @@ _NAME = (
 
 
 def _flat(value: Any) -> str:
-    return ", ".join(map(_flat, value)) if isinstance(value, list) else "" if value is None else str(value)
+    return ", ".join(
+        str(item) for item in (value if isinstance(value, list) else [value]) if isinstance(item, str | int | float)
+    )
 
 
 def _json_blocks(text: str) -> Iterator[tuple[str, Fields]]:
@@ -57,7 +60,7 @@ def _json_blocks(text: str) -> Iterator[tuple[str, Fields]]:
 
 # %% ../../nbs/library/2_methods/02_fields.ipynb #097ef31b
 _DRESS = r"""[ \t*_`"']{0,6}"""
-_LINE = re.compile(rf"""[\s#*_`"'|{{•·+-]{{0,20}}(?:\d{{1,2}}[.)]{_DRESS})?{_NAME}{_DRESS}(?:[:=|–—]|-\s|$)""", re.I)
+_LINE = re.compile(rf"""[\W_]{{0,20}}(?:\d{{1,2}}[.)]{_DRESS})?{_NAME}{_DRESS}(?:[:=|–—]|-\s|$)""", re.I)
 _INLINE = re.compile(rf"(?:[,;|.]|\s){_DRESS}{_NAME}{_DRESS}:", re.I)
 _PROSE = ("reasoning", "new_evidence")
 
@@ -100,19 +103,45 @@ def _line_blocks(text: str) -> list[tuple[str, Fields]]:
 
 # %% ../../nbs/library/2_methods/02_fields.ipynb #c6eed978
 def _quoted(introduction: str, peers: Sequence[str]) -> bool:
-    said = introduction.casefold().strip(" *_#")
-    theirs = any(re.search(rf"\b{re.escape(re.split(r'[ _-]', peer.casefold())[0])}\b", said) for peer in peers)
-    return (
-        theirs
-        and len(said) < 80
-        and not said.endswith((".", "!"))
-        and not re.search(r"\b(i|my|mine|final|after)\b", said)
+    said, names = (
+        set(re.findall(r"[^\W\d_]+", introduction.casefold())),
+        [re.findall(r"[^\W\d_]+", peer.casefold()) for peer in peers],
     )
+    rest = said - {word for name in names for word in name} - {"agent", "peer", "round", "from"}
+    reporting = rest & {
+        "said",
+        "says",
+        "wrote",
+        "gave",
+        "answered",
+        "concluded",
+        "diagnosed",
+        "claims",
+        "according",
+        "s",
+    }
+    mine = rest & {"i", "my", "mine", "after", "response", "reply"} or introduction.rstrip().endswith((".", "!"))
+    return any(name and name[0] in said for name in names) and bool(reporting or not rest) and not mine
+
+
+def _rows_as_lines(text: str) -> str:
+    "A Markdown table with the fields as its columns, rewritten with a line for each."
+
+    def turned(table: re.Match[str]) -> str:
+        names, values = ([cell.strip(" *") for cell in row.strip().strip("|").split("|")] for row in table.groups())
+        are_fields = sum(bool(re.fullmatch(_NAME, name, re.I)) for name in names) > 1
+        return (
+            "\n".join(f"{name}: {value}" for name, value in zip(names, values, strict=False))
+            if are_fields
+            else table[0]
+        )
+
+    return re.sub(r"(?m)^(\|.*)\n\|[-:| ]+\n(\|.*)$", turned, text)
 
 
 def find_fields(text: str, peers: Sequence[str] = ()) -> Fields:
     "The raw text of each field of the agent's own answer."
-    text = spoken(text)
+    text = _rows_as_lines(spoken(text))
     own = "\n".join(line for line in text.splitlines() if not line.lstrip().startswith(">"))
     blocks = [*_line_blocks(own), *_json_blocks(own)] or (
         [] if peers else _line_blocks(re.sub(r"(?m)^[ >]+", "", text))

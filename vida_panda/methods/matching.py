@@ -51,6 +51,8 @@ def _contained(answer: str, labels: Sequence[str]) -> list[str]:
     said = words(answer)
     named = [label for label in labels if _inside(words(label), said)]
     named = [a for a in named if not any(words(a) != words(b) and _inside(words(a), words(b)) for b in named)]
+    if len(named) == 1 and len(offered := re.split(r"\b(?:or|vs|versus)\b", answer)) > 1:  # "early or late blight"
+        return sorted({*named, *(label for part in offered for label in _overlapping(part, labels))})
     if named and not re.search(r"\b(?:or|and|vs|versus)\b|/|;.*\w", answer):
         longest = max(len(words(label)) for label in named)
         return [label for label in named if len(words(label)) == longest]
@@ -81,7 +83,12 @@ def _overlapping(answer: str, labels: Sequence[str]) -> list[str]:
     shared = {label: len(set(words(answer)) & set(words(label)) - _EMPTY_WORDS) for label in labels}
     return [label for label in labels if shared[label] == max(shared.values()) > 0]
 
-# %% ../../nbs/library/2_methods/01_matching.ipynb #55ddb9c3
+# %% ../../nbs/library/2_methods/01_matching.ipynb #978b06aa
+def _namesake(answer: str, label: str) -> bool:
+    said, named = (set(words(text)) - _EMPTY_WORDS for text in (answer, label))
+    return len(said & named) == 1 and bool(said - named) and bool(named - said)
+
+
 class Match(NamedTuple):
     label: str
     stage: str  # exact, contained or overlap
@@ -98,5 +105,6 @@ def match(answer: str, labels: Sequence[str], ties: str = "unparsed") -> Match |
     for stage, candidates in (("contained", _contained), ("overlap", _overlapping)):
         if found := candidates(affirmed(answer), labels):
             descriptive = min(found, key=lambda label: (-len(words(label)), -len(label), label))
-            return Match(descriptive, stage) if len(found) == 1 or ties == "paper" else None
+            doubtful = len(found) > 1 or (stage == "overlap" and _namesake(affirmed(answer), descriptive))
+            return None if doubtful and ties != "paper" else Match(descriptive, stage)
     return None

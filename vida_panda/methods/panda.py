@@ -19,6 +19,7 @@ from ..data.collection import Specimen
 from ..data.photos import Photo
 from ..data.taxonomy import Label
 from .turns import Turn, tidy_table
+from .variants import aliases, carried, renamed, restated, settled, undone
 from .vida import Protocol, first_round, take_turn
 
 # %% ../../nbs/library/2_methods/07_panda.ipynb #2be9159b
@@ -48,16 +49,25 @@ def _standing(agent: str, history: Sequence[Turn]) -> Label | None:
 
 def debate_question(agent: str, photo: Photo, history: Sequence[Turn], protocol: Protocol) -> Question:
     "What `agent` is asked in the round after `history`."
-    number = history[-1].round + 1
+    number, alone = history[-1].round + 1, "no-peers" in protocol.debate
     peers = sorted(
-        (turn for turn in history if turn.round == number - 1 and turn.agent != agent), key=lambda turn: turn.agent
+        (turn for turn in history if turn.round == number - 1 and turn.agent != agent and not alone),
+        key=lambda turn: turn.agent,
     )
+    records = {
+        name: f" (right on {share:.0%} of an earlier run)"
+        for name, share in protocol.record.items()
+        if "track-record" in protocol.debate
+    }
     text = protocol.prompts(
-        "final" if 2 < number == protocol.rounds else "debate",
+        "again" if alone else "final" if 2 < number == protocol.rounds else "debate",
         agent=agent,
         round=number,
         history="\n".join(retold(f"Round {turn.round}", turn, IN_FULL) for turn in history if turn.agent == agent),
-        peers="\n".join(retold(turn.agent, turn, ABRIDGED if number == 2 else IN_FULL) for turn in peers),
+        peers="\n".join(
+            retold(turn.agent + records.get(turn.agent, ""), turn, ABRIDGED if number == 2 else IN_FULL)
+            for turn in peers
+        ),
     )
     return Question(
         protocol.system,
@@ -76,10 +86,22 @@ async def _debate_turn(runner: Runner, agent: Agent, photo: Photo, history: Sequ
         runner.advance()
         outcome = last.outcome if last.status == "rejected" else Outcome(None, "an earlier turn is missing")
         return Turn(agent.name, last.round + 1, outcome)
-    question = debate_question(agent.name, photo, history, protocol)
-    turn = await take_turn(runner, agent, question, protocol)
-    changed = question.own is not None and turn.answer.label not in (None, question.own)
-    return replace(turn, unsupported=changed and not turn.answer.new_evidence)
+    if settled(history, protocol.debate):
+        runner.advance()
+        return carried(last)
+    alias = aliases([turn.agent for turn in history], photo, protocol.debate)
+    if "anonymous" in protocol.debate:
+        protocol = replace(
+            protocol, record={alias[name]: share for name, share in protocol.record.items() if name in alias}
+        )
+    question = debate_question(alias[agent.name], photo, [renamed(turn, alias) for turn in history], protocol)
+    turn = await take_turn(runner, agent, question, protocol, alias[agent.name])
+    turn = replace(renamed(turn, {shown: name for name, shown in alias.items()}), agent=agent.name)
+    if question.own is None or turn.answer.label in (None, question.own):
+        return turn
+    if "enforce-evidence" in protocol.debate and restated(turn.answer.new_evidence, history):
+        return undone(turn, history)
+    return replace(turn, unsupported=not turn.answer.new_evidence)
 
 
 async def debate(runner: Runner, panel: Sequence[Agent], photo: Photo, protocol: Protocol) -> list[Turn]:

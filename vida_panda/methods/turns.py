@@ -29,6 +29,7 @@ class Turn:
     outcome: Outcome
     answer: Answer = field(default_factory=Answer)
     unsupported: bool = False  # the label changed, and no new evidence was given
+    asked: bool = True  # False if the agent's last answer was carried over
 
     @property
     def status(self) -> str:
@@ -39,7 +40,7 @@ COLUMNS = {
     "image": "str", "agent": "str", "round": "int64", "true_crop": "str", "true_disease": "str",
     "crop": "str", "disease": "str", "diseased": "boolean", "confidence": "float64", "reasoning": "str",
     "influenced_by": "str", "new_evidence": "str", "unsupported": "bool", "status": "str", "reply": "str",
-    "stage": "str", "said": "str", "served": "str", "sha256": "str",
+    "stage": "str", "said": "str", "served": "str", "sha256": "str", "asked": "bool", "cost": "float64",
 }  # fmt: skip
 
 
@@ -56,7 +57,7 @@ def _row(specimen: Specimen[Label], turn: Turn) -> tuple[object, ...]:
         reply and reply.served,
         specimen.photo.digest,
     )
-    return (*who, *verdict, *debate, *record)
+    return (*who, *verdict, *debate, *record, turn.asked, (reply and reply.cost) if turn.asked else 0)
 
 
 def tidy_table(specimens: Sequence[Specimen[Label]], turns: Iterable[Iterable[Turn]]) -> pd.DataFrame:

@@ -5,8 +5,8 @@
 # %% auto #0
 __all__ = ['Protocol', 'take_turn', 'first_round', 'vida']
 
-# %% ../../nbs/library/2_methods/05_vida.ipynb #ca3791ab
-from collections.abc import Sequence
+# %% ../../nbs/library/2_methods/05_vida.ipynb #31e7e29f
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -33,6 +33,8 @@ class Protocol:
     ties: str = "unparsed"
     rounds: int = 3
     repeat: int = 0
+    debate: frozenset[str] = frozenset()  # departures from the paper's debate
+    record: Mapping[str, float] = field(default_factory=dict)  # each agent's accuracy in an earlier run
 
     @cached_property
     def system(self) -> str:
@@ -58,8 +60,8 @@ class Protocol:
         return Question(self.system, (self.prompts("diagnose"), photo), self.form, self.taxonomy)
 
 # %% ../../nbs/library/2_methods/05_vida.ipynb #0e985581
-async def take_turn(runner: Runner, agent: Agent, question: Question, protocol: Protocol) -> Turn:
-    "Ask one agent one question, and read its reply."
+async def take_turn(runner: Runner, agent: Agent, question: Question, protocol: Protocol, called: str = "") -> Turn:
+    "Ask one agent one question, and read its reply. `called` is its name in the prompt, if that is another."
     outcome = await runner.ask(agent, question, protocol.repeat)
     if outcome.reply is None or outcome.unscored:
         return Turn(agent.name, question.round, outcome)
@@ -68,7 +70,7 @@ async def take_turn(runner: Runner, agent: Agent, question: Question, protocol: 
         agent.name,
         question.round,
         outcome,
-        read_answer(outcome.reply, protocol.taxonomy, protocol.ties, peers, agent.name),
+        read_answer(outcome.reply, protocol.taxonomy, protocol.ties, peers, called or agent.name),
     )
 
 

@@ -23,6 +23,7 @@ _FLAGS: dict[str, dict[str, Any]] = {
     "study": {"metavar": "NAME", "help": "a [study.NAME] of the settings: keyless, paper, current or your own"},
     "settings": {"metavar": "FILE", "help": "laid over the packaged settings (default: ./settings.ini)"},
     "cache": {"metavar": "DIR", "help": "where replies are kept"},
+    "reference": {"metavar": "DIR", "help": "class folders of your own labelled photos, to compare with instead"},
     "out": {"metavar": "DIR", "help": "where the report and tables go"},
     "offline": {"action": "store_const", "const": True, "help": "use only the cache and the shipped recordings"},
     "dry_run": {"action": "store_const", "const": True, "help": "count and price the calls, and make none"},
@@ -51,11 +52,15 @@ def parser() -> argparse.ArgumentParser:
     )
     commands = top.add_subparsers(dest="command", required=True, metavar="COMMAND")
     _command(commands, "demo", "debate 114 real photos with the keyless panel", _SHARED)
-    diagnose = _command(commands, "diagnose", "ask the panel about your own photos", _SHARED)
+    diagnose = _command(commands, "diagnose", "ask the panel about your own photos", ("reference", *_SHARED))
     diagnose.add_argument("paths", nargs="+", metavar="PATH", help="photos, or folders of them")
     diagnose.add_argument("--json", action="store_true", help="print a list with one object per photo")
     run = _command(commands, "run", "run one experiment and write its report", ("data", "judge", *_SHARED))
-    run.add_argument("experiment", metavar="EXPERIMENT", help="vida, panda, ablation, semantic, ageval or bullseye")
+    run.add_argument(
+        "experiment",
+        metavar="EXPERIMENT",
+        help="vida, panda, ablation, semantic, ageval, bullseye, consensus, retrieval or calibration",
+    )
     _command(
         commands,
         "reproduce",

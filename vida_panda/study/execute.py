@@ -19,6 +19,7 @@ from typing import Any
 import pandas as pd
 
 from .asking import ask, estimate_table, plan
+from .designs import Incomplete
 from .experiments import DESIGNS, check_parameters, notebook_of
 from .output import Run, check_output, drafting
 from .session import Session
@@ -54,14 +55,21 @@ def execute(experiment: str, parameters: Mapping[str, Any], draft: Path, handoff
     draft.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory() as scratch:  # papermill would read braces in a path as placeholders
         executed = Path(scratch, f"{experiment}.ipynb")
-        papermill.execute_notebook(
-            notebook_of(experiment),
-            executed,
-            json.loads(json.dumps(dict(parameters), default=str)),
-            progress_bar=False,
-            request_save_on_cell_execute=False,
-            kernel_manager_class=_kernel_manager({**handoff, "draft": str(draft)}),
-        )
+        try:
+            papermill.execute_notebook(
+                notebook_of(experiment),
+                executed,
+                json.loads(json.dumps(dict(parameters), default=str)),
+                progress_bar=False,
+                request_save_on_cell_execute=False,
+                kernel_manager_class=_kernel_manager({**handoff, "draft": str(draft)}),
+            )
+        except papermill.PapermillExecutionError as error:
+            if error.ename in ("InputError", "CacheError", "OSError", "Incomplete", "KeyboardInterrupt"):
+                raise Incomplete(
+                    f"The report was not written, but every reply is in the cache. {error.evalue}"
+                ) from None
+            raise
         shutil.copyfile(executed, draft / executed.name)
 
 # %% ../../nbs/library/5_study/14_execute.ipynb #f41d4c35

@@ -14,7 +14,7 @@ from typing import Any
 
 from ..data.errors import InputError, unknown
 from ..data.files import shipped
-from . import benchmark, designs
+from . import benchmark, beyond, calibrating, designs
 from .asking import Design
 
 # %% ../../nbs/library/5_study/11_experiments.ipynb #ea8e6dc3
@@ -25,6 +25,9 @@ DESIGNS: dict[str, Design[Any]] = {
     "semantic": designs.ask_semantic,
     "ageval": benchmark.ask_ageval,
     "bullseye": benchmark.ask_bullseye,
+    "consensus": beyond.ask_consensus,
+    "retrieval": beyond.ask_retrieval,
+    "calibration": calibrating.ask_calibration,
 }
 
 

@@ -42,10 +42,24 @@ def _parse(path: Path) -> configparser.ConfigParser:
 def _anchored(key: str, value: str, folder: Path) -> str:
     "A path as seen from the settings file. A value that may instead be a name is a path only if something is there."
     value = re.sub(r"""^["'“‘]([^"'“”‘’]*)["'”’]$""", r"\1", value)
-    if not value or key not in ("cache", "out", "prompts", "symptoms", "data", "taxonomy", "model", "folder"):
+    if not value or key not in (
+        "cache",
+        "out",
+        "prompts",
+        "symptoms",
+        "data",
+        "taxonomy",
+        "model",
+        "folder",
+        "track_record",
+        "reference",
+        "calibration",
+    ):
         return value
     path = folder / Path(value.replace("\\", "/")).expanduser()
-    if key in ("cache", "out", "prompts", "symptoms", "folder") or value.startswith((".", "~")):
+    if key in ("cache", "out", "prompts", "symptoms", "folder", "track_record", "reference") or value.startswith(
+        (".", "~")
+    ):
         return str(path)
     return str(path) if (path.is_file() if key == "taxonomy" else path.exists()) else value
 

@@ -50,10 +50,11 @@ def judged(session: Session, runner: Runner, turns: pd.DataFrame, metrics: Seque
     judge, graded = session.options.judge, sorted(set(turns.agent))
     if judge == "none" or (judge == "proxy" and (runner.mode == "plan" or not set(metrics) & set(PROXY_METRICS))):
         return score_table([], [])
+    hidden = [*graded, *session.options.agents]  # the same on every panel, so that Round 1 is judged once
     if judge != "proxy":
-        return model_scores(runner, model_judge(session, graded), cases(turns, metrics, graded), session.prompts)
+        return model_scores(runner, model_judge(session, graded), cases(turns, metrics, hidden), session.prompts)
     encoder = SentenceEncoder(PROXY_WEIGHTS, session.store, compute=runner.mode == "live" and has_local_extra())
-    scores = proxy_scores(cases(turns, metrics, graded), encoder.closeness)
+    scores = proxy_scores(cases(turns, metrics, hidden), encoder.closeness)
     session.note(
         "The judge is a proxy: sentence embeddings for SLS and IRC, "
         "and a word list for RS. Its scores are not comparable "

@@ -18,6 +18,7 @@ import pandas as pd
 
 from ..agents.ledger import Ledger, dollars
 from ..data.downloads import DEMO
+from ..data.files import write_atomically
 from .asking import ask, estimate_table, estimate_text, plan, unfinished
 from .designs import Evidence, Incomplete, ablation_panels, ask_panda
 from .execute import HANDOFF, execute, output_of
@@ -64,6 +65,12 @@ class Experiment:
 
     @property
     def context(self) -> Context:
+        if self.options.source not in ("agents", "published") or not (
+            self.session.ledger or self.options.source == "published"
+        ):
+            return Context(
+                self._evidence.turns[["agent"]].drop_duplicates().assign(kind="", model=lambda table: table.agent)
+            )
         return context_of(self.session, published=self.options.source == "published")
 
     def report(self, title: str, finding: str) -> Report:
@@ -74,7 +81,7 @@ class Experiment:
         spent = f"{count(calls, 'call')} made, {cached:,} found cached, cost {dollars(cost)}"
         photos = (
             f"{count(len(session.used), 'photo')} of {Path(self.options.data or DEMO).name} · "
-            if "true_crop" in self._evidence.turns
+            if "true_crop" in self._evidence.turns and session.used
             else ""
         )
         notes = [*filter(None, [caveat]), *session.notes, *remarks(session, self.context)]
@@ -107,14 +114,18 @@ class Experiment:
         with ThreadPoolExecutor(min(4, os.cpu_count() or 1)) as pool:
             list(pool.map(one, panels, panels.values()))
 
-    def save(self, report: Report) -> Run | None:
-        "Write the output folder. An incomplete run writes what it has, and then fails."
+    def save(self, report: Report, files: Mapping[str, str] | None = None) -> Run | None:
+        "Write the output folder, with any further `files`. An incomplete run writes what it has, and then fails."
         turns = self._evidence.turns
         tidy: dict[str, pd.DataFrame] = {"turns" if "true_crop" in turns else "predictions": turns}
         if repeats := {
             (name, n): draw for name, draws in self._evidence.debates.items() for n, draw in enumerate(draws) if n
         }:
             tidy["repeats"] = pd.concat(repeats, names=["panel", "repeat"]).reset_index(["panel", "repeat"])
+        if variants := self._evidence.variants:
+            tidy["variants"] = pd.concat(variants, names=["variant"]).reset_index("variant")
+        for name, text in (files or {}).items():
+            write_atomically(self._draft / name, text)
         write_run(self._draft, report, manifest_of(self.session, self.name, report), tidy)
         if self._handoff:
             return None

@@ -41,14 +41,14 @@ def context_of(session: Session, published: bool = False) -> Context:
     )
 
 # %% ../../nbs/library/5_study/13_record.ipynb #f6f29f1f
-_PROTOCOL = ("rounds", "temperature", "cross_fit", "per_crop", "repeats", "examples")
+_PROTOCOL = ("rounds", "temperature", "cross_fit", "per_crop", "repeats", "examples", "debate")
 
 
 def remarks(session: Session, context: Context) -> list[str]:
     "What a reader should know about how the run was made."
     options, notes = session.options, []
     departures = [
-        f"{key} = {getattr(options, key)}"
+        f"{key} = {'+'.join(options.debate) if key == 'debate' else getattr(options, key)}"
         for key in _PROTOCOL
         if getattr(options, key) != Options.model_fields[key].default
     ]

@@ -17,6 +17,7 @@ import pandas as pd
 
 from ..agents.ledger import Ledger
 from ..agents.runner import Runner
+from ..agents.weights import NeedsLocalExtra
 from ..data.errors import InputError, tell, unknown
 from ..data.files import checkout, write_atomically
 from ..data.task_downloads import MissingData
@@ -46,14 +47,20 @@ def jobs_of(options: dict[str, Any], recordings: bool = True) -> dict[str, Job]:
         }
         return Job(experiment, Session(given | more, recordings))
 
-    jobs = {name: job(name, *(["data"] if name in ("ageval", "bullseye") else [])) for name in DESIGNS}
+    jobs = {name: job(name, *(["data"] if name in ("ageval", "bullseye", "retrieval") else [])) for name in DESIGNS}
     if options.get("study") == "keyless" and not {"data", "agents"} & set(options):
         jobs["vida-plantvillage"] = job(
             "vida", data="plantvillage", per_class=25, agents=",".join(jobs["vida"].session.options.panel)
         )
-    for name in ("ageval", "bullseye"):
+    for name in ("ageval", "bullseye", "consensus"):
         jobs[f"{name}-published"] = job(
-            name, "data", "limit", "shots", source="published", scoring="published", task="all"
+            name,
+            "data",
+            "limit",
+            "shots",
+            source="published",
+            task="all",
+            **({} if name == "consensus" else {"scoring": "published"}),
         )
     return jobs
 
@@ -67,7 +74,7 @@ def _planned(jobs: dict[str, Job]) -> tuple[Ledger, dict[str, str]]:
         try:
             plan(session, DESIGNS[experiment], runner)
         except InputError as error:
-            if not (isinstance(error, MissingData) or name.endswith("-published")):
+            if not (isinstance(error, MissingData | NeedsLocalExtra) or name.endswith("-published")):
                 raise
             not_run[name] = str(error)
             tell(f"Not run: {name}. {error}")

@@ -38,7 +38,7 @@ class Session:
         self.recordings = recordings or self.options.offline
         self.prompts = Prompts(self.options.prompts)
         self.store = Store(self.settings.cache, shipped_recordings() if self.recordings else None)
-        self.workshop = Workshop(self.store)
+        self.workshop = Workshop(self.store, may_compute=self.may_download)
         self.budget = None if self.options.max_cost is None else Budget(self.options.max_cost)
         self.ledger = Ledger()
         self.notes: list[str] = []

@@ -66,7 +66,11 @@ class Settings:
         "Every agent that the study names, but the judge."
         options = self.options
         in_panels = [name for members in options.panels.values() for name in members]
-        return tuple(dict.fromkeys([*options.agents, *options.panel, *sorted(in_panels), *options.task_agents]))
+        return tuple(
+            dict.fromkeys(
+                [*options.agents, *options.panel, *sorted(in_panels), *options.task_agents, *options.reference_agents]
+            )
+        )
 
     @property
     def cache(self) -> Path:

@@ -12,10 +12,10 @@ from functools import cached_property
 
 import pandas as pd
 
-from ..analysis.panels import panel_table, stacked
+from ..analysis.panels import panel_table, stacked, variant_table
 from ..data.printed import printed
 from .context import Context, count, listed, percent, points
-from .debate_charts import gains_chart, panels_chart
+from .debate_charts import gains_chart, options_chart, panels_chart
 from .panda_sections import PandaResults
 from .report import Figure, Links, Section, Table
 
@@ -96,6 +96,42 @@ class AblationResults:
                 "ablation-panels",
                 panels_chart(drawn, self.context),
                 "Figure 7. Accuracy, influence and behaviour in each panel.",
+            ),
+        )
+
+    def options(
+        self, variants: Mapping[str, pd.DataFrame], temperature: float = 2.0, cross_fit: bool = False
+    ) -> Section | None:
+        "One panel under each option of the debate."
+        if not variants:
+            return None
+        table, agents = variant_table(variants, temperature, cross_fit), sorted(set(variants["paper"].agent))
+        sentences = [
+            f"{row.variant} saves {percent(row.calls_saved)} of the debate's calls, "
+            f"and changes accuracy by {points(row.change)} points "
+            f"(95% interval {points(row.change_low)} to {points(row.change_high)})."
+            for row in table[table.calls_saved > 0].itertuples()
+        ]
+        if "no-peers" in variants:
+            control = table.set_index("variant").loc["no-peers"]
+            sentences.append(
+                f"Looking again with no peers ends {points(control.change)} points from "
+                f"the debate (95% interval {points(control.change_low)} "
+                f"to {points(control.change_high)}), "
+                f"so a gain {'can' if control.change_high < 0 else 'cannot'} be credited to the peers."
+            )
+        if self.context.of_kind("contrastive", agents):
+            sentences.append(
+                "Contrastive agents read neither names nor track records, so those options cannot move them."
+            )
+        return Section(
+            "Other ways to debate",
+            " ".join(sentences),
+            table.n.all() and Figure("ablation-options", options_chart(table), "Accuracy against what it takes."),
+            Table(
+                "variants",
+                table,
+                f"The panel of {listed(agents)} under each option. Changes are paired with the paper's protocol.",
             ),
         )
 

@@ -245,7 +245,7 @@ class AgEvalResults:
         trivial, missing = baselines.baseline_table(self.predictions), scores.missing_table(self.predictions)
         constant = trivial[trivial.baseline.isin(["majority", "median"])].set_index("task").score
         alone = self.table[(self.table.shots == 0) & (self.table.agent != PANEL)].dropna(subset="score")
-        beaten = alone[((alone.score - alone.task.map(constant)) * alone.metric.map({"F1": 1, "NMAE": -1})) < 0]
+        beaten = alone[((alone.score - constant[alone.task].to_numpy()) * (2 * (alone.metric == "F1") - 1)) < 0]
         where = (
             f": {listed(f'{len(its)} on {task}' for task, its in beaten.groupby('task', sort=False))}"
             if len(beaten)

@@ -25,6 +25,7 @@ class Cell(NamedTuple):
     details: Sequence[str] = ()
     changed: bool = False
     unsupported: bool = False
+    thumbnail: str = ""
 
 
 class Row(NamedTuple):
@@ -49,6 +50,8 @@ class Card:
 
 # %% ../../nbs/library/4_views/03_transcripts.ipynb #91666e59
 def _cell(turn: Any, before: str | None) -> Cell:
+    if not turn.asked:
+        return Cell("not asked", None, "The debate had settled.")
     if turn.status != "ok":
         return Cell(
             turn.status,
