@@ -825,6 +825,8 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                                                                       'vida_panda/data/taxonomy.py'),
                                           'vida_panda.data.taxonomy.Taxonomy.of': ( 'library/0_data/taxonomy.html#taxonomy.of',
                                                                                     'vida_panda/data/taxonomy.py'),
+                                          'vida_panda.data.taxonomy._lines': ( 'library/0_data/taxonomy.html#_lines',
+                                                                               'vida_panda/data/taxonomy.py'),
                                           'vida_panda.data.taxonomy.label_of': ( 'library/0_data/taxonomy.html#label_of',
                                                                                  'vida_panda/data/taxonomy.py'),
                                           'vida_panda.data.taxonomy.read_taxonomy': ( 'library/0_data/taxonomy.html#read_taxonomy',

@@ -24,7 +24,7 @@ def _tables(path: Path) -> dict[str, dict[str, tuple[str, ...]]]:
         content: dict[str, Any] = tomllib.loads(read_text(path))
     except tomllib.TOMLDecodeError as error:
         raise InputError(f"{path} is not valid TOML: {error}. Names with spaces need quotes.") from None
-    if content.pop("format", 1) != 1:
+    if str(content.pop("format", 1)) != "1":
         raise InputError(f"{path} is in a format that needs a newer vida-panda.")
     tables: dict[str, dict[str, tuple[str, ...]]] = {}
     for crop, entries in content.items():

@@ -87,8 +87,12 @@ class Weights:
         need_local_extra(self.source)
         os.environ.setdefault("TOKENIZERS_PARALLELISM", "false")
         import transformers
+        from huggingface_hub.utils import enable_progress_bars
 
         transformers.logging.set_verbosity_error()
+        transformers.logging.disable_progress_bar()  # loading is quick; it is downloads that need a bar
+        if "HF_HUB_DISABLE_PROGRESS_BARS" not in os.environ:
+            enable_progress_bars()
         options |= {"trust_remote_code": False} | ({} if self.in_folder else {"revision": self.version})
         try:
             return getattr(transformers, loader).from_pretrained(self.source, **options)

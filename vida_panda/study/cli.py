@@ -7,7 +7,9 @@ __all__ = ['parser', 'options_of', 'main']
 
 # %% ../../nbs/library/5_study/21_cli.ipynb #71d62afe
 import argparse
+import io
 import signal
+import sys
 import threading
 from collections.abc import Sequence
 from pathlib import Path
@@ -104,6 +106,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     from vida_panda.study import commands
     from vida_panda.study.designs import Incomplete
 
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a label may hold letters that the terminal's encoding lacks
+        sys.stdout.reconfigure(errors="backslashreplace")
     if threading.current_thread() is threading.main_thread():
         signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
