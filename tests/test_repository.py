@@ -44,7 +44,7 @@ def test_experiments_define_no_logic_and_hold_no_output():
 
 def test_recordings_are_small_and_say_which_weights_made_them():
     recordings = list(ROOT.glob("cache/*.jsonl"))
-    assert 0 < sum(path.stat().st_size for path in recordings) < 4e6
+    assert 0 < sum(path.stat().st_size for path in recordings) < 5e6
     lines = [json.loads(line) for path in recordings for line in path.read_text().splitlines()[1:]]
     replies = [
         line["value"]

@@ -26,6 +26,9 @@ from .session import Session
 
 # %% ../../nbs/library/5_study/14_execute.ipynb #9dd357f6
 HANDOFF = "VIDA_PANDA_HANDOFF"
+# A kernel spends half of its short life importing. Much of that is garbage collection, and a URL grammar that
+# jsonschema builds if it is installed, and that no chart needs.
+_QUICK_START = "import gc, sys; gc.set_threshold(200_000); sys.modules['rfc3987_syntax'] = None"
 
 
 def _kernel_manager(handoff: Mapping[str, Any]) -> type:
@@ -40,8 +43,10 @@ def _kernel_manager(handoff: Mapping[str, Any]) -> type:
 
         async def start_kernel(self, **options: Any) -> None:  # type: ignore[override]
             # A cell's errors come back as messages. The process itself only grumbles about being shut down.
+            environment = os.environ | {HANDOFF: json.dumps(handoff), "OPENBLAS_NUM_THREADS": "1"}
+            arguments = [*options.pop("extra_arguments", ()), f"--IPKernelApp.exec_lines={_QUICK_START}"]
             await super().start_kernel(
-                **options | {"env": os.environ | {HANDOFF: json.dumps(handoff)}, "stderr": subprocess.DEVNULL}
+                **options | {"env": environment, "stderr": subprocess.DEVNULL, "extra_arguments": arguments}
             )
 
     return OwnKernel

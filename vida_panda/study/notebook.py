@@ -84,6 +84,9 @@ class Experiment:
             if "true_crop" in self._evidence.turns and session.used
             else ""
         )
+        credit = "From the predictions that AgEval's authors published (Arshad et al. 2024)." * (
+            self.options.source == "published"
+        )
         notes = [*filter(None, [caveat]), *session.notes, *remarks(session, self.context)]
         return Report(
             title,
@@ -91,6 +94,7 @@ class Experiment:
             f"vida-panda {self.name} · study {self.options.study or 'default'} · {photos}{spent}",
             notes,
             unfinished(ledger),
+            credit,
         )
 
     @cached_property

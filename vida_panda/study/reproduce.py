@@ -72,7 +72,10 @@ def _planned(jobs: dict[str, Job]) -> tuple[Ledger, dict[str, str]]:
     for name, (experiment, session) in list(jobs.items()):
         session.told = first.told
         try:
-            plan(session, DESIGNS[experiment], runner)
+            if session.options.offline and not session.options.dry_run:
+                ask(session, DESIGNS[experiment])  # nothing can be spent, so the one pass does for both
+            else:
+                plan(session, DESIGNS[experiment], runner)
         except InputError as error:
             if not (isinstance(error, MissingData | NeedsLocalExtra) or name.endswith("-published")):
                 raise
@@ -127,7 +130,7 @@ def reproduce(**options: Any) -> Run | pd.DataFrame:
     if not whole.options.offline:
         approve(whole, planned)
     stalled = []
-    for name, (experiment, session) in list(jobs.items()):
+    for name, (experiment, session) in [] if whole.options.offline else list(jobs.items()):
         session.budget = whole.budget
         try:
             ask(session, DESIGNS[experiment], approved=True)

@@ -72,7 +72,7 @@ def _discrepancies(table: pd.DataFrame, predictions: pd.DataFrame, scoring: str)
     if scoring != "published" and not checked.matches.all():
         sentences.append(
             "Strict scoring treats unusable answers differently from the paper. "
-            "Use `-p scoring published` for its conventions."
+            "Use “-p scoring published” for its conventions."
         )
     short = (
         table.assign(usual=table.groupby("task").n.transform("max"))
@@ -254,7 +254,8 @@ class AgEvalResults:
         return Section(
             "What the paper leaves out",
             len(alone)
-            and f"One constant answer beats {len(beaten)} of the {count(len(alone), '0-shot score')}{where}.",
+            and f"Of the {count(len(alone), 'score')} without examples, "
+            f"one constant answer beats {len(beaten) or 'none'}{where}.",
             Table("baselines", trivial, "Strategies that never look at the photo.", digits=2, folded=len(trivial) > 24),
             Table(
                 "intervals",
@@ -290,7 +291,7 @@ class AgEvalResults:
             "Both sides are scored again on the photos that both saw, under strict scoring. "
             "The published models' answers are the authors'. "
             "Our prompt's wording differs from theirs, "
-            "and so do the examples unless `-p examples published:MODEL` was given.",
+            "and so do the examples unless “-p examples published:MODEL” was given.",
             Table(
                 "comparison_best",
                 best,

@@ -83,8 +83,8 @@ def index_report(manifests: Mapping[str, Any], not_run: Mapping[str, str], claim
     counts = table.status.value_counts()
     finding = (
         f"Of the {len(table)} tables and figures indexed, "
-        f"{counts.get(COMPUTED, 0)} were computed, {counts.get(PROXY, 0)} rest on "
-        f"a proxy judge, and {counts.get(NOT_COMPUTABLE, 0)} are not computable from this run."
+        f"this run computed {counts.get(COMPUTED, 0)}, gave {counts.get(PROXY, 0)} with "
+        f"a proxy judge, and could not compute {counts.get(NOT_COMPUTABLE, 0)}."
     )
     notes = [
         "These are this study's agents on this study's photos. "

@@ -140,12 +140,19 @@ class Report:
     subtitle: str = ""
     notes: list[str] = field(default_factory=list)
     incomplete: str = ""
+    credit: str = ""  # written into every figure, which may be shown without its report
     sections: list[Section] = field(default_factory=list)
 
     def add(self, section: Section | None) -> Section | None:
         "Append `section`, or replace the one of the same title if its cell is run again."
         if section is None:
             return None
+        for figure in (item for item in section.items if isinstance(item, Figure) and self.credit):
+            heading = figure.chart.title
+            heading["subtitle"] = [
+                *([heading["subtitle"]] if isinstance(heading["subtitle"], str) else heading["subtitle"]),
+                self.credit,
+            ]
         titles = [each.title for each in self.sections]
         position = titles.index(section.title) if section.title in titles else len(titles)
         self.sections[position : position + 1] = [section]

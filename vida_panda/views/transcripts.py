@@ -85,7 +85,7 @@ def transcript(turns: pd.DataFrame, image: str, context: Context, facts: Sequenc
 # %% ../../nbs/library/4_views/03_transcripts.ipynb #3eeddc6b
 def verdict_grid(card: Card, title: str) -> Chart:
     rows = [
-        (row.agent, column, ("✓ " if cell.right else "✗ ") + cell.verdict, bool(cell.right))
+        (row.agent, column, f"{cell.verdict} ({'right' if cell.right else 'wrong'})", bool(cell.right))
         for row in card.rows
         for column, cell in zip(card.columns, row.cells, strict=True)
     ]
@@ -93,9 +93,9 @@ def verdict_grid(card: Card, title: str) -> Chart:
         x=alt.X("round:N", title=None, axis=alt.Axis(orient="top", labelAngle=0)), y=alt.Y("agent:N", title=None)
     )
     tint = alt.Color("right:N", scale=alt.Scale(domain=[True, False], range=["#cfe8f5", "#f9e0cf"]), legend=None)
-    chart = base.mark_rect(stroke="white").encode(color=tint) + base.mark_text(fontSize=12, limit=240).encode(
+    chart = base.mark_rect(stroke="white").encode(color=tint) + base.mark_text(fontSize=12, limit=280).encode(
         text="text:N"
     )
     return finish(
-        chart.properties(width=alt.Step(250), height=alt.Step(30)), title, "; ".join(f"{k}: {v}" for k, v in card.facts)
+        chart.properties(width=alt.Step(290), height=alt.Step(30)), title, "; ".join(f"{k}: {v}" for k, v in card.facts)
     )

@@ -76,6 +76,7 @@ class VidaResults:
             "Unparsed replies count as wrong."
         )
         hide = ("confidence", *(() if self.table.unscored.any() else ("unscored", "combined_if_wrong")))
+        selected = self.context.of_kind("contrastive", self.judged.agent)
         judged = Table(
             "judged",
             self.judged,
@@ -89,6 +90,9 @@ class VidaResults:
             "Each agent alone",
             figure if with_dashboard else None,
             Table("agents", self.table, caption, printed("agents"), hide),
+            selected
+            and f"The text of {listed(selected)} is phrases selected by score, "
+            "so scores for its reasoning are uninformative.",
             judged if len(self.judged) else None,
             unscored(unscored_table(self.turns)),
         )
