@@ -8,6 +8,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+import nbclient
+import nbformat
 import pandas as pd
 import pytest
 from conftest import ROOT, tables_of
@@ -213,3 +215,11 @@ def test_diagnose_gives_the_verdict_each_view_and_the_agreement(panel, server, c
     assert agreed["image"].endswith("secret-1.png") and agreed["agreement"] == 1
     assert "Apple / Black Rot" in Path("seen/report.html").read_text()
     assert "Agreement: 3 of 3 agents" in cli("diagnose", agreed["image"]).out and len(server.requests) == 2 * (1 + 9)
+
+
+def test_the_same_calls_work_in_a_running_kernel(panel, server):
+    panel(4)
+    cell = "import vida_panda as vp\nrun = vp.run('panda')\nassert run.complete\nvp.diagnose('photos/Apple,Scab')"
+    notebook = nbclient.execute(nbformat.v4.new_notebook(cells=[nbformat.v4.new_code_cell(cell)]))
+    shown = [output.data for output in notebook.cells[0].outputs if "data" in output]
+    assert "Apple / Scab" in shown[-1]["text/html"] and "application/vnd.jupyter.widget-view+json" in shown[0]

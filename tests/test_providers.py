@@ -105,16 +105,34 @@ def test_a_fifth_of_requests_failing_changes_no_result(panel, server, quick_retr
     assert len(server.requests) > 900 + 1050
 
 
-def test_retry_after_is_honoured(panel, server):
+def test_concurrency_falls_under_pressure_and_recovers(panel, server, quick_retries):
+    panel(150, concurrency=16, retries=50)
+    inside, crowds = set(), []
+
+    def narrow_at_first(request):
+        inside.add(id(request))
+        crowds.append(crowd := len(inside))
+        pressed = len(crowds) <= 80
+        time.sleep(0.08 if pressed else 0.6)
+        inside.remove(id(request))
+        return error(429, "Slow down") if pressed and crowd > 2 else debater(request)
+
+    server.script = narrow_at_first
+    assert set(vp.Study(agents="alpha").vida().status) == {"ok"}
+    assert max(crowds[50:80]) <= 6 and 8 < max(crowds[120:]) <= 16
+
+
+def test_retry_after_is_honoured_and_the_waiting_shown(panel, server, capsys):
     panel(1)
     times = []
 
     def busy(request):
         times.append(time.monotonic())
-        return error(429, "Slow down", {"Retry-After": 1}) if len(times) == 1 else debater(request)
+        return error(429, "Slow down", {"Retry-After": 2}) if len(times) == 1 else debater(request)
 
     server.script = busy
-    assert vp.Study(agents="alpha").vida().status.tolist() == ["ok"] and times[1] - times[0] >= 1
+    assert vp.Study(agents="alpha").vida().status.tolist() == ["ok"] and times[1] - times[0] >= 2
+    assert "alpha waiting to retry" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize(
@@ -148,7 +166,8 @@ def test_a_server_that_is_down_stops_its_agent(panel, server, quick_retries):
 def test_a_rejected_request_is_unscored_and_sent_again_only_on_request(panel, server, cli):
     panel(10)
     server.script = lambda r: error(400, "Content policy") if (r.model, r.photos) == ("alpha", [0]) else debater(r)
-    assert cli("run", "panda").status == 0 and len(server.requests) == 88
+    result = cli("run", "panda")
+    assert result.status == 0 and len(server.requests) == 88 and "not scored (HTTP 400: Content policy)" in result.err
     alpha = vp.Run("runs/panda").tables["agents"].iloc[0]
     assert (alpha.n, alpha.unscored, alpha.combined_if_wrong) == (9, 1, 0.6) and alpha.combined == pytest.approx(6 / 9)
     vp.Study().panda()

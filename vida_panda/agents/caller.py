@@ -118,6 +118,9 @@ class Caller:
                 self.tally.charge(error.billed)
             cost = (error.billed.cost or 0) if error.billed else (share or 0) * error.may_be_billed
             raise
+        except asyncio.CancelledError:  # the call may be billed all the same
+            cost = share or 0
+            raise
         except Rejected as error:
             return Reply(str(error), finish="rejected")
         except Fatal as error:

@@ -21,10 +21,12 @@ class Tally:
     calls: int = 0
     cached: int = 0
     failed: int = 0
+    rejected: int = 0
     input_tokens: int = 0
     output_tokens: int = 0
     cost: float | None = 0.0
     problem: str = ""  # why turns failed
+    objection: str = ""  # why requests were rejected
     served: list[str] = field(default_factory=list)
 
     def charge(self, reply: Reply) -> None:

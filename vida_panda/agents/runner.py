@@ -108,6 +108,7 @@ class Runner:
         self.store, self.mode, self.budget, self.retry_rejected = store, mode, budget, retry_rejected
         self.ledger = Ledger()
         self.missing: dict[str, set[str]] = {}  # in replay: by agent, the hashes of the photos without a reply
+        self.needs_pixels: set[str] = set()  # in a plan: photos to be asked about that are known only by their hash
         self._callers: dict[str, Caller] = {}
         self._asked: dict[str, asyncio.Task[Outcome]] = {}  # in flight
         self._planned: set[str] = set()
@@ -147,6 +148,9 @@ class Runner:
         if outcome.reply is None:
             tally.failed += 1
             tally.problem = outcome.problem
+        elif outcome.unscored:
+            tally.rejected += 1
+            tally.objection = min(filter(None, [tally.objection, outcome.reply.text]), default="")
         elif outcome.reply.served and outcome.reply.served not in tally.served:
             tally.served = sorted([*tally.served, outcome.reply.served])
         self.advance()
@@ -158,6 +162,7 @@ class Runner:
             tally.cached += 1
         else:
             self._planned.add(key)
+            self.needs_pixels |= {photo.digest for photo in question.photos if not photo.at_hand}
             tally.calls += 1
             tally.charge(reply)
         return reply

@@ -20,6 +20,7 @@ from ..agents.local import NotRecorded
 from ..agents.providers import retirement
 from ..agents.runner import Runner
 from ..data.errors import InputError, some, tell
+from ..data.task_downloads import MissingData
 from .designs import Incomplete
 from .session import Session
 
@@ -31,7 +32,14 @@ Design = Callable[[Session, Runner], T]
 def plan(session: Session, design: Design[T], runner: Runner | None = None) -> Ledger:
     "The calls that `design` would make. Several designs can share one planning `runner`."
     runner = runner or Runner(session.store, "plan", retry_rejected=session.options.retry_rejected)
+    runner.needs_pixels.clear()
     design(session, runner)
+    if runner.needs_pixels and session.may_download and not session.options.dry_run:
+        raise MissingData(
+            "The recordings lack these agents' replies, "
+            f"and {len(runner.needs_pixels):,} of the photos are not on this machine. "
+            "Put the dataset in VIDA_PANDA_DATA, as docs/data.md describes."
+        )
     for name in [name for name, tally in runner.ledger.items() if tally.calls and name in session.seated]:
         spec = session.seated[name].spec
         if spec.kind == "hosted" and (warning := retirement(spec.model, date.today())):
@@ -117,6 +125,12 @@ def ask(session: Session, design: Design[T], approved: bool = False) -> T:
         return design(session, runner)
     finally:
         session.workshop.clear()
+        for name, tally in sorted(runner.ledger.items()):
+            if tally.rejected and session.seated[name].spec.kind == "hosted":
+                session.note(
+                    f"{tally.rejected:,} turns of {name} were rejected and are not scored ({tally.objection}). "
+                    "To send them again: -p retry_rejected true"
+                )
         if options.offline and not session.replay and isinstance(sys.exception(), Incomplete | None):
             _refuse_misses(session, runner)
 

@@ -24,7 +24,7 @@ from .options import Options
 
 # %% ../../nbs/library/5_study/02_settings.ipynb #c7d6e02a
 _OUTDATES = {
-    "agents": ("panel", "panel_size", "panels", "semantic_panel", "task_agents"),
+    "agents": ("panel", "panel_size", "panels", "semantic_panel", "task_agents", "variants"),
     "panel": ("panel_size", "semantic_panel"),
     "panel_size": ("panel", "semantic_panel"),
     "panels": ("semantic_panel",),

@@ -44,4 +44,5 @@ class Study:
         "For each agent, the calls that an experiment would make, those already cached, and their tokens and cost."
         if experiment not in DESIGNS:
             raise unknown("experiment", experiment, DESIGNS)
+        self._session.memo.clear()
         return estimate_table(plan(self._session, DESIGNS[experiment]))
