@@ -12,7 +12,6 @@ from functools import cached_property
 from typing import Any
 
 import pandas as pd
-from .against_print import against_print, discrepancies
 
 from ..agents.examples import NO_BASIS
 from ..analysis import baselines, scores, uniformity
@@ -20,6 +19,7 @@ from ..analysis.scores import PANEL
 from ..data.printed import printed
 from ..methods.turns import SCORED
 from . import ageval_charts as charts
+from .against_print import against_print, discrepancies
 from .context import Context, count, listed
 from .report import Figure, Section, Table
 from .transcripts import Card, Cell, Row
