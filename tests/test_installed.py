@@ -17,7 +17,10 @@ import vida_panda as vp
 # Every Python started here, kernels included, finds the extra [local] absent and the network closed.
 WITHOUT_EXTRAS = """
 import socket, sys
-sys.modules.update(dict.fromkeys(["torch", "transformers", "huggingface_hub", "sentencepiece", "nbdev", "fastcore"]))
+from importlib.machinery import PathFinder
+find = PathFinder.find_spec
+ABSENT = {"torch", "transformers", "huggingface_hub", "sentencepiece", "nbdev", "fastcore"}
+PathFinder.find_spec = lambda name, *a, **k: None if name in ABSENT else find(name, *a, **k)
 resolve = socket.getaddrinfo
 socket.getaddrinfo = lambda host, *a, **k: resolve(host, *a, **k) if host in ("127.0.0.1", "localhost") else sys.exit(host)
 """

@@ -81,7 +81,8 @@ def test_the_proxy_judge_orders_plain_cases(tmp_path):
 
     rings, curl = "Brown spots with concentric rings.", "The blade is curled and wilting."
     assert irc(rings, "I see dark lesions with target-like rings.") > irc(rings, curl) + 2
-    assert irc(f"Tomato Early Blight, Grok. {rings}", f"Tomato Early Blight, GPT. {curl}") < irc(rings, curl) + 1
+    alike_in_label = (f"Tomato Early Blight, Grok. {rings}", f"Tomato Early Blight, GPT. {curl}")
+    assert irc(*alike_in_label) < 10 * closeness(alike_in_label) - 2
 
 
 def test_diagnose_names_no_disease_where_there_is_no_plant(data, tmp_path):

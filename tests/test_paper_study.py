@@ -101,5 +101,5 @@ def test_the_current_study_has_no_retired_model_and_every_price():
     from vida_panda.agents.providers import retirement
 
     settings = load_settings({"study": "current"})
-    specs = [settings.agents[name] for name in (*settings.cast, settings.options.judge)]
+    specs = [settings.agents[name] for name in (*settings.options.agents, settings.options.judge)]
     assert len(specs) == 7 and all(price_of(spec) and not retirement(spec.model, date(2026, 12, 25)) for spec in specs)

@@ -62,5 +62,7 @@ def judged(session: Session, runner: Runner, turns: pd.DataFrame, metrics: Seque
     )
     if skipped := sorted(set(scores.metric[scores.status == "skipped"])):
         cure = "which --offline does not load" if session.options.offline else "from the extra [local]"
-        session.note(f"Skipped {' and '.join(skipped).upper()} proxy scores: they need a sentence encoder, {cure}.")
+        session.note(
+            f"Skipped {' and '.join(map(str.upper, skipped))} proxy scores: they need a sentence encoder, {cure}."
+        )
     return scores
