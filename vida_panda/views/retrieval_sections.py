@@ -56,7 +56,7 @@ class RetrievalResults:
             Table(
                 "scores",
                 self.table,
-                "The reference agents and their vote. `shots` is the number of labelled photos that each had.",
+                "The reference agents and their vote. “shots” is the number of labelled photos that each had.",
                 digits=2,
             ),
         ]
