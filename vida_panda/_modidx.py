@@ -1137,8 +1137,6 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                                                                  'vida_panda/study/designs.py'),
                                           'vida_panda.study.designs.Incomplete': ( 'library/5_study/designs.html#incomplete',
                                                                                    'vida_panda/study/designs.py'),
-                                          'vida_panda.study.designs._accuracy': ( 'library/5_study/designs.html#_accuracy',
-                                                                                  'vida_panda/study/designs.py'),
                                           'vida_panda.study.designs.ablation_panels': ( 'library/5_study/designs.html#ablation_panels',
                                                                                         'vida_panda/study/designs.py'),
                                           'vida_panda.study.designs.alone': ( 'library/5_study/designs.html#alone',

@@ -18,7 +18,7 @@ from typing import Any
 
 import pandas as pd
 
-from .downloads import download_folder, fetch_files, local_copy, missing_files
+from .downloads import pinned_dataset
 from .errors import InputError
 from .files import read_text, shipped
 from .task_downloads import MissingData
@@ -114,13 +114,8 @@ RESULTS_URL = "https://raw.githubusercontent.com/arbab-ml/AgEval/9fe60b6d03482f9
 
 def predictions_folder(download: bool = True) -> Path:
     "Where the authors' predictions are, after fetching them (11 MB) if need be."
-    if found := local_copy(RESULTS):
-        return found
-    rows = csv.DictReader(shipped("assets/ageval-results.csv").read_text("utf-8").splitlines())
-    folder, checksums = download_folder(RESULTS), {row["name"]: row["sha256"] for row in rows}
-    if download:
-        return fetch_files(RESULTS_URL, checksums, folder)
-    if missing_files(folder, checksums):
+    files = csv.DictReader(shipped("assets/ageval-results.csv").read_text("utf-8").splitlines())
+    if (folder := pinned_dataset(RESULTS, RESULTS_URL, files, download)) is None:
         raise MissingData(
             "AgEval's published predictions are not on this machine. "
             "`vida-panda run ageval -p source published` downloads them, "

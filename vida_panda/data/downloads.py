@@ -7,14 +7,13 @@ __all__ = ['DEMO', 'DEMO_URL', 'download_folder', 'local_copy', 'missing_files',
 
 # %% ../../nbs/library/0_data/08_downloads.ipynb #cfb1adf4
 import os
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from urllib.parse import quote
 
 import platformdirs
 
-from .collection import listing
 from .errors import InputError
 from .photos import file_digest
 
@@ -67,11 +66,11 @@ DEMO_URL = (
 )
 
 
-def pinned_dataset(name: str, base_url: str, download: bool = True) -> Path | None:
-    "The folder of a dataset with a shipped list of checksums; None if it is absent and may not be downloaded."
+def pinned_dataset(name: str, base_url: str, files: Iterable[Mapping[str, str]], download: bool = True) -> Path | None:
+    "The folder of a dataset whose `files` each have a name and a sha256; None if it is absent and may not be downloaded."
     if found := local_copy(name):
         return found
-    folder, checksums = download_folder(name), {row["name"]: row["sha256"] for row in listing(name)}
+    folder, checksums = download_folder(name), {row["name"]: row["sha256"] for row in files}
     if download:
         return fetch_files(base_url, checksums, folder)
     return None if missing_files(folder, checksums) else folder

@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 from scipy.special import softmax
 
 from ..agents.encoders import Vectors
+from .voting import softmax_weights
 
 # %% ../../nbs/library/2_methods/12_rules.ipynb #4161772f
 Labels = NDArray[np.int64]
@@ -68,7 +69,8 @@ class Softmax(Rule):
     learns = True
 
     def _weights(self, ballots: Ballots, truth: Labels) -> Vectors:
-        return np.asarray(softmax((ballots.said == truth[:, None]).mean(0) / 2))
+        accuracy = (ballots.said == truth[:, None]).mean(0)
+        return np.array(list(softmax_weights({str(seat): share for seat, share in enumerate(accuracy)}).values()))
 
 
 class BestSingle(Rule):

@@ -16,6 +16,7 @@ import pandas as pd
 
 from ..agents.agent import Agent
 from ..agents.runner import Runner
+from ..analysis.accuracy import combined_accuracy
 from ..data.errors import InputError, unknown
 from ..data.taxonomy import Taxonomy
 from ..methods.panda import panda
@@ -74,17 +75,10 @@ def track_record(session: Session, panel: Sequence[str]) -> dict[str, float]:
         raise InputError(
             f"{folder} shares {shared:,} photos with this run. Make the track record with `run vida` on other photos."
         )
-    accuracy = _accuracy(earlier[earlier["round"] == 1])
+    accuracy = combined_accuracy(earlier[earlier.status.isin(SCORED)])
     if absent := [name for name in panel if name not in accuracy]:
         raise InputError(f"{folder} has no record of {', '.join(absent)}. Seat them in that run too.")
     return accuracy
-
-
-def _accuracy(turns: pd.DataFrame) -> dict[str, float]:
-    scored = turns[turns.status.isin(SCORED)]
-    return dict(
-        ((scored.crop == scored.true_crop) & (scored.disease == scored.true_disease)).groupby(scored.agent).mean()
-    )
 
 
 def diagnosticians(session: Session, names: Sequence[str], debating: bool = False) -> list[Agent]:
@@ -133,7 +127,9 @@ def headline_panel(session: Session, runner: Runner, subsample: bool = False) ->
     if (turns.status == "failed").any():
         raise Incomplete("The panel is chosen from Round 1, which is unfinished. Run the same command again.")
     panel = select_panel(
-        _accuracy(turns), {name: session.seated[name].spec.family for name in options.agents}, options.panel_size
+        combined_accuracy(turns[turns.status.isin(SCORED)]),
+        {name: session.seated[name].spec.family for name in options.agents},
+        options.panel_size,
     )
     if runner.mode != "plan":
         session.note(f"The panel is the best of each lineage in Round 1 on these photos: {', '.join(panel)}.")

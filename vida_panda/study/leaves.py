@@ -24,7 +24,7 @@ def _source(session: Session, name: str) -> Path | None:
     if name != DEMO:
         return local_copy(name)
     try:
-        return pinned_dataset(DEMO, DEMO_URL, session.may_download and not session.options.dry_run)
+        return pinned_dataset(DEMO, DEMO_URL, listing(DEMO), session.may_download and not session.options.dry_run)
     except InputError as error:
         if not session.recordings:
             raise
