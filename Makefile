@@ -39,5 +39,5 @@ $(READY): pyproject.toml
 		$(BIN)/pip install -q '$(TORCH)+cpu' 2>/dev/null || \
 		$(BIN)/pip install -q '$(TORCH)' --index-url https://download.pytorch.org/whl/cpu; \
 	fi
-	$(BIN)/pip install -q -e '.[local,dev]'
+	$(BIN)/pip install -q -e '.[local,cluster,dev]'
 	touch $@

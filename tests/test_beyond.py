@@ -99,7 +99,7 @@ def test_a_hosted_agent_gets_the_chosen_examples(data, server):
     options = {"agents": "copycat", "task": "mango-leaf", "sample": "published", "limit": 16}
 
     def with_recorded_neighbours(examples):
-        return ask(Session(options | {"examples": examples, "shots": 8}, recordings=True), ask_ageval).turns
+        return ask(Session(options | {"examples": examples, "shots": 8, "recordings": True}), ask_ageval).turns
 
     nearest, coverage = with_recorded_neighbours("nearest"), with_recorded_neighbours("coverage")
     assert len(server.requests) == 32 and (nearest.prediction == nearest.label).mean() > 0.8

@@ -10,6 +10,7 @@ from PIL import Image, ImageDraw
 
 import vida_panda as vp
 from vida_panda.agents.encoders import Encoder, SentenceEncoder
+from vida_panda.agents.machine import Machine
 from vida_panda.agents.store import Store
 from vida_panda.data.pixels import view
 from vida_panda.methods.grading import Case, cases
@@ -60,7 +61,7 @@ def test_few_shot_agents_give_their_recorded_predictions(data):
 
 
 def test_the_proxy_judge_orders_plain_cases(tmp_path):
-    closeness = SentenceEncoder(PROXY_WEIGHTS, Store(tmp_path)).closeness
+    closeness = SentenceEncoder(PROXY_WEIGHTS, Store(tmp_path), Machine()).closeness
     diagnoses = ["Tomato / Early Blight", "Tomato / Late Blight", "Blueberry / Healthy"]
     sls = proxy_scores(
         [Case("a", "x", 1, "sls", "", diagnoses[0], diagnosis) for diagnosis in diagnoses], closeness

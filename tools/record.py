@@ -44,7 +44,7 @@ class Watched(Store):
 def compute(cache: Path, checking: bool) -> dict[str, dict[str, Any]]:
     """The entries that the keyless study needs, by recording."""
     recordings: dict[str, dict[str, Any]] = {}
-    for name, (experiment, session) in jobs_of({"study": "keyless", "cache": cache}, recordings=False).items():
+    for name, (experiment, session) in jobs_of({"study": "keyless", "cache": cache, "recordings": False}).items():
         if not name.endswith("-published"):
             ask(session, DESIGNS[experiment])
             watched = Watched(cache, recordings.setdefault(FILES.get(name, "cddm-sample"), {}))

@@ -19,8 +19,8 @@ _PUBLIC = {
     "Study": "study.study",
     "Run": "study.output",
     "InputError": "data.errors",
-    "Incomplete": "study.designs",
-    "CacheError": "agents.store",
+    "Incomplete": "data.errors",
+    "CacheError": "data.errors",
 }
 
 

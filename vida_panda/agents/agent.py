@@ -45,7 +45,7 @@ class Agent:
 
     def __init__(self, spec: AgentSpec) -> None:
         self.spec, self.name = spec, spec.name
-        self.replica = spec.replica or 0
+        self.replica, self.concurrency = spec.replica or 0, spec.concurrency
 
     def identity(self) -> Any:
         "All about this agent that can change a reply. No name, key or path."
@@ -67,6 +67,14 @@ class Agent:
 
     def ready(self) -> None:
         "Raise an `InputError` if a key or a package is missing. Called only if there is something to ask."
+
+    def most_cost(self, question: Question) -> float | None:
+        "What a budget must set aside for `question`, if anything."
+        return None
+
+    def primes(self, question: Question) -> bool:
+        "Whether a first call should go alone, to write a prefix that the others can then read."
+        return False
 
     async def answer(self, question: Question) -> Reply:
         raise NotImplementedError

@@ -14,7 +14,6 @@ from collections.abc import Callable
 
 from .agent import Agent, Fatal, Rejected, Transient
 from .gate import Gate
-from .hosted import HostedAgent
 from .ledger import Budget, Tally, dollars
 from .question import Question, Reply
 from ..data.errors import tell
@@ -38,9 +37,9 @@ class NoAnswer(Exception):
 class Caller:
     "Gets replies from one agent."
 
-    def __init__(self, agent: Agent, tally: Tally, budget: Budget | None) -> None:
+    def __init__(self, agent: Agent, tally: Tally, budget: Budget | None, first_alone: bool = False) -> None:
         self.agent, self.tally, self.budget = agent, tally, budget
-        self.gate = Gate(agent.spec.concurrency)
+        self.gate = Gate(agent.concurrency, first_alone)
         self.stopped = ""
         self.waiting = 0  # calls that are sitting out a backoff
         self._given_up = 0  # questions in a row that used up their retries
@@ -92,14 +91,9 @@ class Caller:
         return backoff(attempt, error.wait)
 
     async def _reserve(self, question: Question) -> float | None:
-        if not (self.budget and isinstance(self.agent, HostedAgent) and self.agent.price):
+        if not self.budget or (most := self.agent.most_cost(question)) is None:
             return None
-        most_in, most_out = self.agent.tokens(question, at_most=True)
-        price = self.agent.price
-        share = await self.budget.reserve(
-            self.agent.name, (most_in * max(price.input, price.written) + most_out * price.output) / 1e6
-        )
-        if share is None:
+        if (share := await self.budget.reserve(self.agent.name, most)) is None:
             raise self._stop(f"another call could pass --max-cost {dollars(self.budget.limit)}. Run again to go on.")
         return share
 

@@ -8,12 +8,13 @@ __all__ = ['EXAMPLE_WEIGHT', 'reconsider', 'ContrastiveAgent']
 # %% ../../nbs/library/1_agents/20_contrastive.ipynb #399db614
 import math
 from collections.abc import Mapping, Sequence
+from concurrent.futures import Future
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from scipy.special import softmax
+import scipy
 
 from . import question as fields
 from .encoders import Encoder, unit
@@ -34,9 +35,13 @@ def reconsider(own: Label, offered: Sequence[Label], views: Sequence[Mapping[Lab
     return favoured if sum(view[favoured] - view[own] for view in views) > 0 else own
 
 # %% ../../nbs/library/1_agents/20_contrastive.ipynb #ce284b77
+def _views(question: Question) -> list[str]:
+    return [list(VIEWS)[n % len(VIEWS)] for n in range(question.round)]
+
+
 def _report(question: Question, scorer: Scorer, encoder: Encoder) -> dict[str, str]:
     "The fields of a diagnosis in the question's round."
-    names = [list(VIEWS)[n % len(VIEWS)] for n in range(question.round)]
+    names = _views(question)
     vectors = [encoder.photo(question.photo, name) for name in names]
     views = [scorer.scores(vector) for vector in vectors]
     overall = {label: math.exp(sum(view[label] for view in views) / len(views)) for label in scorer.labels}
@@ -118,7 +123,7 @@ class ContrastiveAgent(LocalAgent):
             ]
 
         scores = self.workshop.fact("beliefs", self.key(Question("", (photo,), taxonomy=taxonomy)), compute)
-        return dict(zip(taxonomy.labels, softmax(scores), strict=True))
+        return dict(zip(taxonomy.labels, scipy.special.softmax(scores), strict=True))
 
     def sees_plant(self, photo: Photo) -> bool:
         def compute() -> bool:
@@ -135,6 +140,10 @@ class ContrastiveAgent(LocalAgent):
             (self.name, taxonomy), lambda: fingerprint(list(self._captions(taxonomy).items()))
         )
         return [question.photo.digest, described, question.round, question.own, question.peers]
+
+    def order(self, question: Question) -> list[Future[Any]]:
+        encoder = self.workshop.encoder(self.weights[0], self.spec.device)
+        return [encoder.order(photo, name) for photo in question.photos for name in _views(question)]
 
     def compute(self, question: Question) -> str:
         encoder = self.workshop.encoder(self.weights[0], self.spec.device)

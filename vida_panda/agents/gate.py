@@ -14,8 +14,8 @@ from collections import deque
 class Gate:
     "A semaphore whose width follows the provider's patience."
 
-    def __init__(self, most: int) -> None:
-        self.most, self.width = most, float(most)
+    def __init__(self, most: int, first_alone: bool = False) -> None:
+        self.most, self.width, self._alone = most, float(most), first_alone
         self.closed_until = self._narrowed = 0.0
         self._inside = 0
         self._queue: deque[asyncio.Future[None]] = deque()
@@ -28,11 +28,11 @@ class Gate:
             await asyncio.sleep(wait)
 
     async def __aexit__(self, *error: object) -> None:
-        self._inside -= 1
+        self._inside, self._alone = self._inside - 1, False
         self._admit()
 
     def _admit(self) -> None:
-        while self._queue and self._inside < int(self.width):
+        while self._queue and self._inside < (1 if self._alone else int(self.width)):
             if not (turn := self._queue.popleft()).done():
                 self._inside += 1
                 turn.set_result(None)

@@ -23,6 +23,7 @@ class Tally:
     failed: int = 0
     rejected: int = 0
     input_tokens: int = 0
+    cached_tokens: int = 0  # the part of the input that a provider read from its prefix cache
     output_tokens: int = 0
     cost: float | None = 0.0
     problem: str = ""  # why turns failed
@@ -31,6 +32,7 @@ class Tally:
 
     def charge(self, reply: Reply) -> None:
         self.input_tokens += reply.input_tokens
+        self.cached_tokens += reply.cached_tokens
         self.output_tokens += reply.output_tokens
         self.cost = None if self.cost is None or reply.cost is None else self.cost + reply.cost
 
@@ -78,6 +80,12 @@ class Budget:
                 return share
             self._waiting.append(turn := asyncio.get_running_loop().create_future())
             await turn
+
+    def commit(self, at_most: float) -> bool:
+        "Count a request whose bill comes after this run at the most that it could cost, if that fits."
+        fits = self.spent + sum(self._held) + at_most <= self.limit
+        self.spent += at_most * fits
+        return fits
 
     def settle(self, agent: str, share: float, cost: float) -> None:
         "Replace a call's `share` by what it cost."

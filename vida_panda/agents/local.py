@@ -7,17 +7,17 @@ __all__ = ['T', 'NotRecorded', 'Workshop', 'LocalAgent']
 
 # %% ../../nbs/library/1_agents/16_local.ipynb #95553020
 import asyncio
-import gc
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any, TypeVar, cast
 
 from .agent import Agent
 from .encoders import Encoder
+from .machine import LARGEST_BATCH, Machine
 from .question import Question, Reply
 from .spec import AgentSpec
 from .store import Store, fingerprint
-from .weights import Weights, need_local_extra
+from .weights import Weights
 from ..data.errors import InputError
 from ..data.pixels import PREPARATION
 
@@ -30,15 +30,16 @@ class NotRecorded(InputError):
 
 
 class Workshop:
-    "The loaded models of one run."
+    "What the local agents of one run share."
 
-    def __init__(self, store: Store, may_compute: bool = True) -> None:
+    def __init__(self, store: Store, may_compute: bool = True, machine: Machine | None = None) -> None:
+        self.machine = machine or Machine()
         self.store, self.may_compute, self.thread = store, may_compute, ThreadPoolExecutor(1)
         self._shared: dict[Any, Any] = {}
 
     def shared(self, key: Any, make: Callable[[], T]) -> T:
         if key not in self._shared:
-            self._shared[key] = make()
+            self._shared.setdefault(key, make())
         return cast(T, self._shared[key])
 
     def fact(self, kind: str, about: Any, compute: Callable[[], T]) -> T:
@@ -49,23 +50,27 @@ class Workshop:
         return self.store.remember(key, compute)
 
     def encoder(self, weights: Weights, device: str) -> Encoder:
-        return self.shared((weights, device), lambda: Encoder(weights, self.store, device))
+        return self.shared((weights, device), lambda: Encoder(weights, self.store, self.machine, device))
 
     def clear(self) -> None:
-        "Give the models' memory back."
-        if self._shared:
-            self._shared.clear()
-            gc.collect()
+        "Stop the work, and give the models' memory back."
+        for encoder in [thing for thing in self._shared.values() if isinstance(thing, Encoder)]:
+            encoder.cancel()
+        self._shared.clear()
+        self.machine.close()
 
 # %% ../../nbs/library/1_agents/16_local.ipynb #5ab4aac1
 class LocalAgent(Agent):
     "An agent that computes its replies here."
 
     ALGORITHM = 1
+    AT_ONCE = LARGEST_BATCH  # questions under way; a cluster gets eight times as many
 
     def __init__(self, spec: AgentSpec, workshop: Workshop) -> None:
         super().__init__(spec)
         self.workshop = workshop
+        if "concurrency" not in spec.model_fields_set:
+            self.concurrency = self.AT_ONCE * (1 if type(workshop.machine) is Machine else 8)
         models = [name.strip() for name in spec.model.split("+")] if spec.kind == "reference" else [spec.model]
         revisions = [*(spec.revision or "").split("+"), *[""] * len(models)]
         self.weights = [
@@ -76,11 +81,19 @@ class LocalAgent(Agent):
         return [self.spec.provider, [weights.identity for weights in self.weights], self.spec.reading, self.ALGORITHM]
 
     def ready(self) -> None:
-        need_local_extra(self.name)
+        self.workshop.machine.ready(self.name)
+
+    def order(self, question: Question) -> list[Future[Any]]:
+        "Start the heavy work that `compute` will need."
+        return []
 
     def compute(self, question: Question) -> str:
         raise NotImplementedError
 
+    async def text(self, question: Question) -> str:
+        await asyncio.gather(*(asyncio.wrap_future(job) for job in self.order(question) if not job.done()))
+        return await asyncio.get_running_loop().run_in_executor(self.workshop.thread, self.compute, question)
+
     async def answer(self, question: Question) -> Reply:
-        text = await asyncio.get_running_loop().run_in_executor(self.workshop.thread, self.compute, question)
+        text = await self.text(question)
         return Reply(text, served=" + ".join(map(str, self.weights)))

@@ -28,18 +28,27 @@ class Provider:
     max_temperature: float = 2
     request_bytes: int = 19_000_000  # shared by the photos of one request, as base64
     photo_bytes: int = 5_000_000
+    batch: tuple[int, int] | None = None  # the most requests and bytes in a batch, where we can send one
 
 
 _NO_REASONING = {"reasoning": {"enabled": False}}
 _NO_EFFORT = {"reasoning_effort": "none"}
 PROVIDERS = {
-    "openai": Provider("https://api.openai.com/v1", "OPENAI_API_KEY", "openai", _NO_EFFORT, "max_completion_tokens"),
+    "openai": Provider(
+        "https://api.openai.com/v1",
+        "OPENAI_API_KEY",
+        "openai",
+        _NO_EFFORT,
+        "max_completion_tokens",
+        batch=(50_000, 200_000_000),
+    ),
     "anthropic": Provider(
         "https://api.anthropic.com",
         "ANTHROPIC_API_KEY",
         "anthropic",
         {"thinking": {"type": "disabled"}},
         max_temperature=1,
+        batch=(100_000, 256_000_000),
     ),
     "xai": Provider("https://api.x.ai/v1", "XAI_API_KEY", "x-ai"),
     "together": Provider(

@@ -52,6 +52,7 @@ class Question:
     own: Label | None = None  # the agent's verdict so far
     peers: tuple[Opinion, ...] = ()
     max_tokens: int | None = None  # overrides the agent's setting
+    shared: int = 0  # how many of the first parts are the same in many questions, for a provider's prefix cache
     occasion: str = ""  # never sent: tells apart questions that read alike but each need their own reply
 
     @property

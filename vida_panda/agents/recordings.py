@@ -11,7 +11,6 @@ import json
 import sqlite3
 from collections.abc import Iterator, Mapping
 from contextlib import closing, suppress
-from dataclasses import asdict
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -25,13 +24,12 @@ from ..data.files import read_text, shipped, write_atomically
 
 # %% ../../nbs/library/1_agents/04_recordings.ipynb #2ba7b7e1
 HEADER = {"vida-panda-recording": 1}
-_REPLY = TypeAdapter(Reply)
+_REPLY, _BLANK = TypeAdapter(Reply), Reply("", date="")
 
 
 def to_record(reply: Reply) -> dict[str, Any]:
     "A reply as it is stored: without the fields that are at their defaults."
-    blank = asdict(Reply("", date=""))
-    return {name: value for name, value in asdict(reply).items() if name == "text" or value != blank[name]}
+    return {name: value for name, value in vars(reply).items() if name == "text" or value != getattr(_BLANK, name)}
 
 
 def from_record(record: Any) -> Reply | None:

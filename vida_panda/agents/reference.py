@@ -7,6 +7,7 @@ __all__ = ['ReferenceAgent']
 
 # %% ../../nbs/library/1_agents/21_reference.ipynb #2f2e65cd
 from collections.abc import Sequence
+from concurrent.futures import Future
 from typing import Any
 
 import numpy as np
@@ -23,6 +24,16 @@ class ReferenceAgent(LocalAgent):
     "DINOv2, SigLIP2 or any like image encoder, compared with labelled examples."
 
     ALGORITHM = 2
+
+    def _order(self, photos: Sequence[Photo]) -> list[Future[Any]]:
+        ordered = self.workshop.shared((self.name, "ordered"), set[Photo])
+        new = [photo for photo in photos if photo not in ordered]
+        ordered.update(new)
+        encoders = [self.workshop.encoder(weights, self.spec.device) for weights in self.weights]
+        return [encoder.order(p, name) for encoder in encoders for p in new for name in list(VIEWS)[: self.spec.views]]
+
+    def order(self, question: Question) -> list[Future[Any]]:
+        return self._order(question.photos if question.examples else ())
 
     def vector(self, photo: Photo) -> Vectors:
         def compute() -> Vectors:
@@ -43,6 +54,7 @@ class ReferenceAgent(LocalAgent):
         "The places in `pool` of the `most` photos nearest to `query`, with their cosines. The query itself is passed over."
 
         def compute() -> list[list[int]]:
+            self._order([query, *pool])
             cosines = np.array([self.vector(photo) for photo in pool]) @ self.vector(query)
             nearest = [int(place) for place in np.argsort(-cosines.round(5), kind="stable") if pool[place] != query][
                 :most

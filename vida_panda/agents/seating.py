@@ -6,7 +6,7 @@
 __all__ = ['photo_size', 'seat']
 
 # %% ../../nbs/library/1_agents/23_seating.ipynb #4f78fdb9
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 from .agent import Agent, number_twins
 from .contrastive import ContrastiveAgent
@@ -30,12 +30,14 @@ def photo_size(store: Store, photo: Photo) -> tuple[int, int]:
 _LOCAL = {"contrastive": ContrastiveAgent, "reference": ReferenceAgent, "generative": GenerativeAgent}
 
 
-def seat(specs: Iterable[AgentSpec], workshop: Workshop) -> dict[str, Agent]:
+def seat(
+    specs: Iterable[AgentSpec], workshop: Workshop, size_of: Callable[[Photo], tuple[int, int]]
+) -> dict[str, Agent]:
     "An agent for each of `specs`, by name."
     agents: dict[str, Agent] = {}
     for spec in specs:
         if spec.kind == "hosted":
-            agents[spec.name] = HostedAgent(spec, lambda photo: photo_size(workshop.store, photo))
+            agents[spec.name] = HostedAgent(spec, size_of)
         else:
             reading = spec.reading or next(iter(READINGS.get(spec.kind, ())), None)
             agents[spec.name] = _LOCAL[spec.kind](spec.model_copy(update={"reading": reading}), workshop)

@@ -47,6 +47,7 @@ class AgentSpec(Checked):
     concurrency: int = Field(8, ge=1, le=1000)
     retries: int = Field(6, ge=0)
     timeout: Number = Field(120, gt=0)
+    batch_size: int | None = Field(None, ge=1)
     input_price: Number | None = Field(None, ge=0)
     output_price: Number | None = Field(None, ge=0)
     cached_price: Number | None = Field(None, ge=0)

@@ -10,7 +10,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import log_softmax, logsumexp
+import scipy
 
 from .encoders import Vectors, unit
 from .symptoms import Symptoms
@@ -58,10 +58,17 @@ class Scorer:
     def scores(self, photo: Vectors) -> dict[Label, float]:
         "The log-probability of each label."
         whole, siblings = SCALE * self._label @ photo, self._same_crop
-        crop = (SCALE * self._crop @ photo + logsumexp(whole, b=siblings / siblings.sum(1, keepdims=True), axis=1)) / 2
+        crop = (
+            SCALE * self._crop @ photo
+            + scipy.special.logsumexp(whole, b=siblings / siblings.sum(1, keepdims=True), axis=1)
+        ) / 2
         disease = (whole + SCALE * self._symptom @ photo) / 2
         return dict(
-            zip(self.labels, log_softmax(3 * crop + disease - logsumexp(disease, b=siblings, axis=1)), strict=True)
+            zip(
+                self.labels,
+                scipy.special.log_softmax(3 * crop + disease - scipy.special.logsumexp(disease, b=siblings, axis=1)),
+                strict=True,
+            )
         )
 
     def evidence(self, label: Label, photo: Vectors) -> list[str]:
@@ -94,4 +101,6 @@ NOT_PLANTS = (
 def plant_probability(photo: Vectors, encode: Callable[[Sequence[str]], Mapping[str, Vectors]]) -> float:
     texts = [f"this is a photo of {subject}." for subject in (*PLANTS, *NOT_PLANTS)]
     vectors = encode(texts)
-    return float(np.exp(log_softmax([SCALE * vectors[text] @ photo for text in texts]))[: len(PLANTS)].sum())
+    return float(
+        np.exp(scipy.special.log_softmax([SCALE * vectors[text] @ photo for text in texts]))[: len(PLANTS)].sum()
+    )

@@ -13,15 +13,15 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+import scipy
 from numpy.typing import ArrayLike, NDArray
-from scipy import stats
 
 # %% ../../nbs/library/3_analysis/00_stats.ipynb #d8927662
 def wilson(right: int, n: int) -> tuple[float, float]:
     "The 95% Wilson interval of a share."
     if not n:
         return math.nan, math.nan
-    interval = stats.binomtest(int(right), int(n)).proportion_ci(method="wilson")
+    interval = scipy.stats.binomtest(int(right), int(n)).proportion_ci(method="wilson")
     return float(interval.low), float(interval.high)
 
 # %% ../../nbs/library/3_analysis/00_stats.ipynb #d024976e
@@ -50,13 +50,13 @@ def mcnemar(before: ArrayLike, after: ArrayLike) -> McNemar:
 def wilcoxon_p(before: ArrayLike, after: ArrayLike) -> float:
     "The two-sided p of Wilcoxon's signed-rank test. With no changes, p is 1."
     change = np.asarray(after, dtype=float) - np.asarray(before, dtype=float)
-    return float(stats.wilcoxon(change).pvalue) if change.any() and len(change) > 1 else 1.0
+    return float(scipy.stats.wilcoxon(change).pvalue) if change.any() and len(change) > 1 else 1.0
 
 
 def calibration(confidence: ArrayLike, right: ArrayLike) -> float:
     "Pearson's r between confidence and correctness; NaN if either never varies."
     pairs = pd.DataFrame({"x": np.asarray(confidence, dtype=float), "y": np.asarray(right, dtype=float)}).dropna()
-    return float(stats.pearsonr(pairs.x, pairs.y).statistic) if (pairs.nunique() > 1).all() else math.nan
+    return float(scipy.stats.pearsonr(pairs.x, pairs.y).statistic) if (pairs.nunique() > 1).all() else math.nan
 
 # %% ../../nbs/library/3_analysis/00_stats.ipynb #7e900ca6
 Array = NDArray[np.float64]

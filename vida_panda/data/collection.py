@@ -14,7 +14,7 @@ import tomllib
 import unicodedata
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cache
 from pathlib import Path
 from typing import Generic, TypeVar
@@ -37,6 +37,7 @@ class Specimen(Generic[L]):
     name: str
     photo: Photo
     label: L
+    path: Path | None = field(default=None, compare=False)
 
 
 @dataclass(frozen=True)
@@ -69,7 +70,7 @@ def specimens_of(
             "NFC", os.fsencode(path.relative_to(root).as_posix()).decode(errors="backslashreplace")
         )
         try:
-            found[name] = Specimen(name, Photo.at(path, digest_of), label)
+            found[name] = Specimen(name, Photo.at(path, digest_of), label, path)
         except UnreadablePhoto as error:
             unreadable.append(f"{name} ({error})")
         else:
@@ -80,13 +81,14 @@ def specimens_of(
 
 # %% ../../nbs/library/0_data/06_collection.ipynb #4c893339
 def _in_folders(root: Path, crop: str | None) -> tuple[list[tuple[Path, Label]], list[str]]:
+    @cache
+    def class_of(parts: tuple[str, ...]) -> Label | None:
+        label = next(filter(None, map(label_of, reversed([root.name, *parts]))), None)
+        return label or (Label(tidy(crop), tidy(parts[-1])) if crop and parts else None)
+
     labelled, loose = [], []
     for path in photos_under(root):
-        folders = [root.name, *path.relative_to(root).parts[:-1]]
-        label = next(filter(None, map(label_of, reversed(folders))), None)
-        if label is None and crop and len(folders) > 1:
-            label = Label(tidy(crop), tidy(folders[-1]))
-        if label:
+        if label := class_of(path.parts[len(root.parts) : -1]):
             labelled.append((path, label))
         else:
             loose.append(path.relative_to(root).as_posix())

@@ -9,10 +9,12 @@ __all__ = ['PREPARATION', 'MAX_PIXELS', 'VIEWS', 'decode', 'measure', 'as_jpeg',
 import contextlib
 import io
 import warnings
+from collections.abc import Iterator
 from functools import cache
 
 from PIL import Image, ImageCms, ImageOps, UnidentifiedImageError
 
+from .jpeg import plain_jpeg
 from .photos import Photo, UnreadablePhoto
 
 # %% ../../nbs/library/0_data/03_pixels.ipynb #88eeb777
@@ -22,11 +24,11 @@ MAX_PIXELS = 250_000_000
 
 @cache
 def _formats() -> list[str]:
+    "Every format that we read. Finding them is slow, so a JPEG does without."
     import pillow_heif
 
     pillow_heif.register_heif_opener()
     Image.init()
-    Image.MAX_IMAGE_PIXELS = max(Image.MAX_IMAGE_PIXELS or MAX_PIXELS, MAX_PIXELS)
     return [name for name in ("JPEG", "PNG", "WEBP", "TIFF", "AVIF", "HEIF", "BMP", "GIF") if name in Image.OPEN]
 
 # %% ../../nbs/library/0_data/03_pixels.ipynb #0b04a3b4
@@ -53,17 +55,15 @@ def _rgb(image: Image.Image) -> Image.Image:
     return image
 
 # %% ../../nbs/library/0_data/03_pixels.ipynb #edf6f145
-def decode(photo: Photo, at_least: int | None = None) -> Image.Image:
-    "The upright RGB picture. A large JPEG is decoded small, down to `at_least` pixels a side."
-    data = photo.read()
+@contextlib.contextmanager
+def _opened(data: bytes) -> Iterator[Image.Image]:
+    Image.MAX_IMAGE_PIXELS = max(Image.MAX_IMAGE_PIXELS or MAX_PIXELS, MAX_PIXELS)
     try:
         with warnings.catch_warnings(action="ignore"):
-            image = Image.open(io.BytesIO(data), formats=_formats())
+            image = Image.open(io.BytesIO(data), formats=["JPEG"] if data[:2] == b"\xff\xd8" else _formats())
         if image.width * image.height > MAX_PIXELS:
             raise Image.DecompressionBombError
-        if at_least:
-            image.draft(None, (at_least, at_least))
-        return _rgb(ImageOps.exif_transpose(image))
+        yield image
     except Image.DecompressionBombError:
         raise UnreadablePhoto(f"it is over the limit of {MAX_PIXELS:,} pixels. Save a smaller copy") from None
     except UnidentifiedImageError:
@@ -71,22 +71,47 @@ def decode(photo: Photo, at_least: int | None = None) -> Image.Image:
     except Exception as error:  # decoders signal damage with many kinds of exception
         raise UnreadablePhoto(f"it is damaged ({error}). Copy it again from its source") from None
 
+
+def decode(photo: Photo, at_least: int | None = None) -> Image.Image:
+    "The upright RGB picture. A large JPEG is decoded small, down to `at_least` pixels a side."
+    with _opened(photo.read()) as image:
+        if at_least:
+            image.draft(None, (at_least, at_least))
+        ImageOps.exif_transpose(image, in_place=True)
+        return _rgb(image)
+
 # %% ../../nbs/library/0_data/03_pixels.ipynb #6517550c
+_SOUND_HEADERS: set[bytes] = set()
+
+
 def measure(photo: Photo) -> tuple[int, int]:
     "The photo's width and height as stored, after proving that it decodes."
-    decode(photo, 64)
-    with warnings.catch_warnings(action="ignore"):
-        return Image.open(io.BytesIO(photo.read()), formats=_formats()).size
+    if (plain := plain_jpeg(data := photo.read())) and plain.header in _SOUND_HEADERS:
+        return plain.size
+    with _opened(data) as image:
+        size = image.size
+        image.draft("L", (1, 1))
+        image.load()
+    if plain and len(_SOUND_HEADERS) < 1000:
+        _SOUND_HEADERS.add(plain.header)
+    return size
 
 # %% ../../nbs/library/0_data/03_pixels.ipynb #05880e17
 def as_jpeg(photo: Photo, max_side: int, max_base64: int | None = None, quality: int = 92) -> bytes:
     "The photo as a JPEG without metadata."
-    image = decode(photo, max_side)
+
+    def fits(size: int) -> bool:
+        return max_base64 is None or (size + 2) // 3 * 4 <= max_base64
+
+    plain = plain_jpeg(data := photo.read())
+    if plain and max(plain.size) <= max_side and fits(len(plain.header) + len(plain.scan)):
+        return plain.header + plain.scan
+    image = decode(Photo(photo.digest, lambda: data), max_side)
     while True:
         image.thumbnail((max_side, max_side), Image.Resampling.LANCZOS)
         file = io.BytesIO()
         image.save(file, "JPEG", quality=quality)
-        if max_base64 is None or (file.tell() + 2) // 3 * 4 <= max_base64 or max(image.size) <= 16:
+        if fits(file.tell()) or max(image.size) <= 16:
             return file.getvalue()
         max_side = max(image.size) * 3 // 4
 

@@ -11,9 +11,9 @@ from collections.abc import Mapping, Sequence
 from typing import Literal
 
 import numpy as np
+import scipy
 from numpy.typing import ArrayLike
 from pydantic import BaseModel
-from scipy.special import expit, logit
 
 from ..agents.encoders import Vectors
 from ..data.taxonomy import Label, Taxonomy
@@ -57,13 +57,13 @@ def chance_right(sureness: ArrayLike, fitted_sureness: ArrayLike, fitted_right: 
     "The estimated chance that a verdict is right, for each `sureness`."
 
     def features(values: ArrayLike) -> Vectors:
-        return np.vander(logit(np.clip(np.asarray(values, dtype=float), 0.01, 0.99)), 2)
+        return np.vander(scipy.special.logit(np.clip(np.asarray(values, dtype=float), 0.01, 0.99)), 2)
 
     x, y, weights = features(fitted_sureness), np.asarray(fitted_right, dtype=float), np.zeros(2)
     for _ in range(25):  # Newton's method, with a unit Gaussian prior
-        p = expit(x @ weights)
+        p = scipy.special.expit(x @ weights)
         weights += np.linalg.solve(x.T * (p * (1 - p)) @ x + np.eye(2), x.T @ (y - p) - weights)
-    return np.asarray(expit(features(sureness) @ weights))
+    return np.asarray(scipy.special.expit(features(sureness) @ weights))
 
 
 class Calibration(BaseModel):

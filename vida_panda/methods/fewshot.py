@@ -17,8 +17,9 @@ from typing import Any
 import pandas as pd
 
 from ..agents.agent import Agent
+from ..agents.loops import together
 from ..agents.question import PREDICTION, Blank, Example, Question, Reply
-from ..agents.runner import Runner, together
+from ..agents.runner import Runner
 from ..data.authors import prediction_table
 from ..data.collection import Specimen
 from ..data.sampling import lot
@@ -93,6 +94,7 @@ class Exam:
             classes=tuple(choices),
             values=values,
             examples=examples,
+            shared=1,
         )
 
 # %% ../../nbs/library/2_methods/11_fewshot.ipynb #ea99342d

@@ -13,8 +13,9 @@ from dataclasses import replace
 import pandas as pd
 
 from ..agents.agent import Agent
+from ..agents.loops import together
 from ..agents.question import INFLUENCED_BY, NEW_EVIDENCE, Blank, Opinion, Question
-from ..agents.runner import Outcome, Runner, together
+from ..agents.runner import Outcome, Runner
 from ..data.collection import Specimen
 from ..data.photos import Photo
 from ..data.taxonomy import Label

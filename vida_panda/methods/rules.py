@@ -11,8 +11,8 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
+import scipy
 from numpy.typing import NDArray
-from scipy.special import softmax
 
 from ..agents.encoders import Vectors
 from .voting import softmax_weights
@@ -126,7 +126,7 @@ class DawidSkene(Confusion):
         guess = ballots.marks.sum(1) / np.maximum(1, ballots.marks.sum((1, 2)))[:, None]
         for _ in range(20):
             self.confusions_ = _confusions(ballots.marks, guess)
-            guess = softmax(self.support(ballots), axis=1)
+            guess = scipy.special.softmax(self.support(ballots), axis=1)
         return self
 
 # %% ../../nbs/library/2_methods/12_rules.ipynb #3412a25f

@@ -13,12 +13,13 @@ from functools import cached_property
 import pandas as pd
 
 from ..agents.agent import Agent
+from ..agents.loops import together
 from ..agents.question import CONFIDENCE, CROP, DISEASE, DISEASED, REASONING, Blank, Question
-from ..agents.runner import Runner, together
+from ..agents.runner import STAND_IN, Runner
 from ..data.collection import Specimen
 from ..data.photos import Photo
 from ..data.taxonomy import Label, Taxonomy
-from .parsing import read_answer
+from .parsing import Answer, read_answer
 from .prompts import Prompts
 from .turns import Turn, tidy_table
 
@@ -45,7 +46,7 @@ class Protocol:
             lists = "Each crop, and the diseases that it can have:\n" + "\n".join(lines)
         return self.prompts("system", taxonomy=lists)
 
-    @property
+    @cached_property
     def form(self) -> tuple[Blank, ...]:
         labels = Blank(CROP, self.taxonomy.crops), Blank(DISEASE, self.taxonomy.diseases)
         return (
@@ -57,7 +58,7 @@ class Protocol:
 
     def question(self, photo: Photo) -> Question:
         "Round 1's question: what is constant first, the photo last."
-        return Question(self.system, (self.prompts("diagnose"), photo), self.form, self.taxonomy)
+        return Question(self.system, (self.prompts("diagnose"), photo), self.form, self.taxonomy, shared=1)
 
 # %% ../../nbs/library/2_methods/05_vida.ipynb #0e985581
 async def take_turn(runner: Runner, agent: Agent, question: Question, protocol: Protocol, called: str = "") -> Turn:
@@ -65,6 +66,10 @@ async def take_turn(runner: Runner, agent: Agent, question: Question, protocol: 
     outcome = await runner.ask(agent, question, protocol.repeat)
     if outcome.reply is None or outcome.unscored:
         return Turn(agent.name, question.round, outcome)
+    if outcome.reply.served == STAND_IN:  # our own text needs no parser
+        said = dict(line.split(": ", 1) for line in outcome.reply.text.split("\n"))
+        answer = Answer(Label(said[CROP], said[DISEASE]), confidence=0.5, reasoning=said[REASONING])
+        return Turn(agent.name, question.round, outcome, answer)
     peers = [peer.agent for peer in question.peers]
     return Turn(
         agent.name,

@@ -6,22 +6,24 @@
 __all__ = ['T', 'Design', 'plan', 'estimate_table', 'estimate_text', 'approve', 'ask', 'unfinished']
 
 # %% ../../nbs/library/5_study/10_asking.ipynb #f922e9ec
+import gc
 import os
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from datetime import date
 from typing import TypeVar
 
 import pandas as pd
 
+from ..agents.batch_apis import BATCH_APIS
 from ..agents.hosted import HostedAgent
 from ..agents.ledger import Ledger, dollars
 from ..agents.local import NotRecorded
 from ..agents.providers import retirement
 from ..agents.runner import Runner
-from ..data.errors import InputError, some, tell
+from ..data.errors import Incomplete, InputError, some, tell
 from ..data.task_downloads import MissingData
-from .designs import Incomplete
 from .session import Session
 
 # %% ../../nbs/library/5_study/10_asking.ipynb #cfcb41ec
@@ -31,7 +33,7 @@ Design = Callable[[Session, Runner], T]
 
 def plan(session: Session, design: Design[T], runner: Runner | None = None) -> Ledger:
     "The calls that `design` would make. Several designs can share one planning `runner`."
-    runner = runner or Runner(session.store, "plan", retry_rejected=session.options.retry_rejected)
+    runner = runner or session.runner("plan")
     runner.needs_pixels.clear()
     design(session, runner)
     if runner.needs_pixels and session.may_download and not session.options.dry_run:
@@ -44,6 +46,8 @@ def plan(session: Session, design: Design[T], runner: Runner | None = None) -> L
         spec = session.seated[name].spec
         if spec.kind == "hosted" and (warning := retirement(spec.model, date.today())):
             session.note(f"{warning}. Seat another model with `-p replace {name}:AGENT` (or :PROVIDER/MODEL).")
+        if spec.kind == "hosted" and session.options.batch and spec.provider not in BATCH_APIS:
+            session.note(f"Only openai and anthropic agents go in batches. {name} is asked at once, at the full price.")
         if (
             spec.kind == "hosted"
             and not spec.base_url
@@ -109,6 +113,18 @@ def _refuse_misses(session: Session, runner: Runner) -> None:
         )
 
 
+@contextmanager
+def _seldom_collecting() -> Iterator[None]:
+    "A run makes millions of small objects that it keeps. Searching them for garbage would take a tenth of its time."
+    usual = gc.get_threshold()
+    gc.set_threshold(usual[0] and max(usual[0], 50_000))
+    try:
+        yield
+    finally:
+        gc.set_threshold(*usual)
+
+
+@_seldom_collecting()
 def ask(session: Session, design: Design[T], approved: bool = False) -> T:
     "Carry out `design`, and leave its accounts in the session's ledger."
     options = session.options
@@ -119,7 +135,7 @@ def ask(session: Session, design: Design[T], approved: bool = False) -> T:
         )
     if live and not approved:
         approve(session, plan(session, design))
-    runner = Runner(session.store, "live" if live else "replay", session.budget, options.retry_rejected)
+    runner = session.runner("live" if live else "replay")
     session.ledger = runner.ledger
     try:
         return design(session, runner)

@@ -22,7 +22,7 @@ from ..agents.store import fingerprint
 from ..analysis.coverage import Outcomes
 from ..data.collection import checksum
 from ..data.downloads import DEMO
-from ..data.errors import InputError
+from ..data.errors import Incomplete, InputError
 from ..data.files import read_text, shipped
 from ..data.photos import Photo
 from ..data.taxonomy import Label, Taxonomy
@@ -30,7 +30,7 @@ from ..methods.calibration import Calibration, pooled, spread
 from ..methods.panda import panda
 from ..methods.vida import Protocol
 from ..methods.voting import Ballot, vote
-from .designs import Evidence, Incomplete, diagnosticians, protocol_of
+from .designs import Evidence, diagnosticians, protocol_of
 from .leaves import leaves
 from .session import Session
 

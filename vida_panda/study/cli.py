@@ -7,6 +7,8 @@ __all__ = ['parser', 'options_of', 'main']
 
 # %% ../../nbs/library/5_study/21_cli.ipynb #71d62afe
 import argparse
+import atexit
+import gc
 import io
 import signal
 import sys
@@ -15,7 +17,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from ..data.errors import InputError, tell
+from ..data.errors import CacheError, Incomplete, InputError, tell
 
 # %% ../../nbs/library/5_study/21_cli.ipynb #364a74a4
 _FLAGS: dict[str, dict[str, Any]] = {
@@ -30,8 +32,14 @@ _FLAGS: dict[str, dict[str, Any]] = {
     "offline": {"action": "store_const", "const": True, "help": "use only the cache and the shipped recordings"},
     "dry_run": {"action": "store_const", "const": True, "help": "count and price the calls, and make none"},
     "max_cost": {"metavar": "USD", "help": "never spend more than this"},
+    "batch": {
+        "action": "store_const",
+        "const": True,
+        "help": "submit OpenAI's and Anthropic's calls at half price; run again to collect",
+    },
+    "scheduler": {"metavar": "ADDRESS", "help": "run the local models on this Dask cluster"},
 }
-_SHARED = ("agents", "study", "settings", "cache", "out", "offline", "dry_run", "max_cost")
+_SHARED = ("agents", "study", "settings", "cache", "out", "offline", "dry_run", "max_cost", "batch", "scheduler")
 
 
 def _command(commands: Any, name: str, summary: str, flags: Sequence[str]) -> argparse.ArgumentParser:
@@ -102,9 +110,12 @@ def options_of(arguments: argparse.Namespace) -> dict[str, Any]:
 # %% ../../nbs/library/5_study/21_cli.ipynb #91006396
 def main(argv: Sequence[str] | None = None) -> int:
     arguments = parser().parse_args(argv)
-    from vida_panda.agents.store import CacheError
+    if (
+        argv is None
+    ):  # the process is ours. Importing makes a million objects and no garbage, so look for it less often.
+        gc.set_threshold(200_000)
+        atexit.register(gc.freeze)
     from vida_panda.study import commands
-    from vida_panda.study.designs import Incomplete
 
     if isinstance(sys.stdout, io.TextIOWrapper):  # a label may hold letters that the terminal's encoding lacks
         sys.stdout.reconfigure(errors="backslashreplace")

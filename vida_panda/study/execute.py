@@ -18,8 +18,8 @@ from typing import Any
 
 import pandas as pd
 
+from ..data.errors import Incomplete
 from .asking import ask, estimate_table, plan
-from .designs import Incomplete
 from .experiments import DESIGNS, check_parameters, notebook_of
 from .output import Run, check_output, drafting
 from .session import Session
@@ -83,7 +83,7 @@ def output_of(session: Session, name: str) -> Path:
 
 
 def handoff_of(session: Session) -> dict[str, Any]:
-    return {"ledger": session.ledger.as_json(), "notes": session.notes, "recordings": session.recordings}
+    return {"ledger": session.ledger.as_json(), "notes": session.notes}
 
 
 def run(experiment: str, **options: Any) -> Run | pd.DataFrame:

@@ -22,11 +22,11 @@ from PIL import Image
 from ..agents.agent import Agent, Fatal, Rejected, Transient
 from ..agents.hosted import key_variable
 from ..agents.ledger import dollars
+from ..agents.loops import run_to_end
 from ..agents.pricing import price_of
 from ..agents.providers import retirement
 from ..agents.question import PREDICTION, Blank, Example, Question
 from ..agents.recordings import from_record
-from ..agents.runner import run_to_end
 from ..agents.spec import AgentSpec
 from ..agents.weights import has_local_extra
 from ..data.errors import InputError

@@ -53,7 +53,8 @@ def judged(session: Session, runner: Runner, turns: pd.DataFrame, metrics: Seque
     hidden = [*graded, *session.options.agents]  # the same on every panel, so that Round 1 is judged once
     if judge != "proxy":
         return model_scores(runner, model_judge(session, graded), cases(turns, metrics, hidden), session.prompts)
-    encoder = SentenceEncoder(PROXY_WEIGHTS, session.store, compute=runner.mode == "live" and has_local_extra())
+    able = runner.mode == "live" and (has_local_extra() or session.options.scheduler)
+    encoder = SentenceEncoder(PROXY_WEIGHTS, session.store, session.workshop.machine if able else None)
     scores = proxy_scores(cases(turns, metrics, hidden), encoder.closeness)
     session.note(
         "The judge is a proxy: sentence embeddings for SLS and IRC, "

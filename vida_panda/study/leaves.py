@@ -36,7 +36,8 @@ def _collection(session: Session) -> Collection:
     options, name = session.options, session.options.data or DEMO
     taxonomy = None if options.taxonomy == "folders" else read_taxonomy(options.taxonomy)
     if source := _source(session, name):
-        return read_collection(source, taxonomy, options.crop, session.store.digest)
+        with session.store.in_bulk():
+            return read_collection(source, taxonomy, options.crop, session.store.digest)
     if (
         listing(name)
         and (session.recordings or name == DEMO)

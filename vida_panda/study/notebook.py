@@ -18,9 +18,10 @@ import pandas as pd
 
 from ..agents.ledger import Ledger, dollars
 from ..data.downloads import DEMO
+from ..data.errors import Incomplete
 from ..data.files import write_atomically
 from .asking import ask, estimate_table, estimate_text, plan, unfinished
-from .designs import Evidence, Incomplete, ablation_panels, ask_panda
+from .designs import Evidence, ablation_panels, ask_panda
 from .execute import HANDOFF, execute, output_of
 from .experiments import DESIGNS, assigned, check_parameters, parameters_of
 from .output import Run, check_output, new_draft, publish
@@ -46,7 +47,7 @@ class Experiment:
     def __init__(self, name: str, namespace: Mapping[str, Any]) -> None:
         self.name, self._handoff = name, json.loads(os.environ.get(HANDOFF, "{}"))
         given = given_parameters(name, namespace.get("In", ()), namespace)
-        self.session = Session(given, self._handoff.get("recordings", False), replay=bool(self._handoff))
+        self.session = Session(given, replay=bool(self._handoff))
         self.options = self.session.options
         self.session.notes += self._handoff.get("notes", [])
 
@@ -108,7 +109,7 @@ class Experiment:
             for name, value in self.session.given.items()
             if name in parameters_of("panda") and name != "out"
         }
-        handoff = {"recordings": self.session.recordings, "in_ablation": True}
+        handoff = {"in_ablation": True}
         seats = {"agents": self.options.agents, "panels": self.options.panels, "judge": "none"}
 
         def one(name: str, panel: Sequence[str]) -> None:

@@ -109,9 +109,12 @@ class Options(Checked):
     calibration: str | None = None
     coverage: Number = Field(0.9, gt=0, lt=1)
     reliability: Number = Field(0.6, gt=0, lt=1)
-    # money
+    # asking
     offline: bool = False
     dry_run: bool = False
     max_cost: Number | None = Field(None, ge=0)
     confirm_above: Number | None = Field(None, ge=0)
     retry_rejected: bool = False
+    batch: bool = False
+    recordings: bool = False
+    scheduler: str | None = None

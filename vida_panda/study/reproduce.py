@@ -16,13 +16,11 @@ from typing import Any, NamedTuple
 import pandas as pd
 
 from ..agents.ledger import Ledger
-from ..agents.runner import Runner
 from ..agents.weights import NeedsLocalExtra
-from ..data.errors import InputError, tell, unknown
+from ..data.errors import Incomplete, InputError, tell, unknown
 from ..data.files import checkout, write_atomically
 from ..data.task_downloads import MissingData
 from .asking import approve, ask, estimate_table, plan
-from .designs import Incomplete
 from .execute import execute, handoff_of, output_of
 from .experiments import DESIGNS, parameters_of
 from .output import Run, as_csv, check_output, drafting
@@ -36,7 +34,7 @@ class Job(NamedTuple):
     session: Session
 
 
-def jobs_of(options: dict[str, Any], recordings: bool = True) -> dict[str, Job]:
+def jobs_of(options: dict[str, Any]) -> dict[str, Job]:
     "What `reproduce` runs, by the name of its folder."
 
     def job(experiment: str, *dropped: str, **more: Any) -> Job:
@@ -45,7 +43,7 @@ def jobs_of(options: dict[str, Any], recordings: bool = True) -> dict[str, Job]:
             for key, value in options.items()
             if key in parameters_of(experiment) and key not in ("out", *dropped)
         }
-        return Job(experiment, Session(given | more, recordings))
+        return Job(experiment, Session({"recordings": True} | given | more))
 
     jobs = {name: job(name, *(["data"] if name in ("ageval", "bullseye", "retrieval") else [])) for name in DESIGNS}
     if options.get("study") == "keyless" and not {"data", "agents"} & set(options):
@@ -68,7 +66,7 @@ def jobs_of(options: dict[str, Any], recordings: bool = True) -> dict[str, Job]:
 def _planned(jobs: dict[str, Job]) -> tuple[Ledger, dict[str, str]]:
     "The calls that all jobs would make, and why some cannot run. Those are taken out of `jobs`."
     first = next(iter(jobs.values())).session
-    runner, not_run = Runner(first.store, "plan", retry_rejected=first.options.retry_rejected), {}
+    runner, not_run = first.runner("plan"), {}
     for name, (experiment, session) in list(jobs.items()):
         session.told = first.told
         try:

@@ -7,13 +7,15 @@ __all__ = ['Session']
 
 # %% ../../nbs/library/5_study/03_session.ipynb #39cffd11
 from collections.abc import Iterable, Mapping, Sequence
-from functools import cached_property
+from functools import cache, cached_property, partial
 from typing import Any
 
 from ..agents.agent import Agent
+from ..agents.cluster import Cluster
 from ..agents.ledger import Budget, Ledger
 from ..agents.local import Workshop
 from ..agents.recordings import shipped_recordings
+from ..agents.runner import Mode, Runner
 from ..agents.seating import photo_size, seat
 from ..agents.store import Store
 from ..data.collection import L, Specimen, left_out
@@ -29,18 +31,19 @@ class Session:
     def __init__(
         self,
         given: Mapping[str, Any],
-        recordings: bool = False,  # read the shipped recordings, as `offline` does too
         replay: bool = False,  # another process has done the asking
     ) -> None:
         self.given = {key: value for key, value in given.items() if value is not None}
         self.settings = load_settings(given)
         self.options, self.replay = self.settings.options, replay
-        self.recordings = recordings or self.options.offline
+        self.recordings = self.options.recordings or self.options.offline
         self.prompts = Prompts(self.options.prompts)
         self.store = Store(self.settings.cache, shipped_recordings() if self.recordings else None)
-        self.workshop = Workshop(self.store, may_compute=self.may_download)
+        self.workshop = Workshop(
+            self.store, self.may_download, Cluster(self.options.scheduler) if self.options.scheduler else None
+        )
         self.budget = None if self.options.max_cost is None else Budget(self.options.max_cost)
-        self.ledger = Ledger()
+        self.ledger, self._size_of = Ledger(), cache(partial(photo_size, self.store))
         self.notes: list[str] = []
         self.told: set[str] = set()  # several sessions can share this, to print each note once
         self.used: dict[str, Specimen[Any]] = {}  # the photos of this run, by name
@@ -58,14 +61,18 @@ class Session:
     def may_download(self) -> bool:
         return not (self.options.offline or self.replay)
 
+    def runner(self, mode: Mode) -> Runner:
+        return Runner(self.store, mode, self.budget, self.options.retry_rejected, self.options.batch)
+
     @cached_property
     def seated(self) -> dict[str, Agent]:
         "The whole cast at once, so that twins keep their replica numbers on every panel."
         judge = [name for name in self.settings.agents if name == self.options.judge and name not in self.settings.cast]
         specs = self.settings.agents
-        return seat((specs[name] for name in self.settings.cast), self.workshop) | seat(
-            (specs[name] for name in judge), self.workshop
+        cast, judges = (
+            seat((specs[name] for name in names), self.workshop, self._size_of) for names in (self.settings.cast, judge)
         )
+        return cast | judges
 
     def agents(self, names: Iterable[str]) -> list[Agent]:
         if not (agents := [self.seated[name] for name in names]):
@@ -75,10 +82,11 @@ class Session:
     def unreadable(self, specimens: Sequence[Specimen[L]]) -> set[str]:
         "The names of the specimens that do not decode. They are noted before any money is spent."
         problems = {}
-        for specimen in specimens:
-            try:
-                photo_size(self.store, specimen.photo)
-            except UnreadablePhoto as error:
-                problems[specimen.name] = f"{specimen.name} ({error})"
+        with self.store.in_bulk():
+            for specimen in specimens:
+                try:
+                    self._size_of(specimen.photo)
+                except UnreadablePhoto as error:
+                    problems[specimen.name] = f"{specimen.name} ({error})"
         self.note(*left_out("unreadable", list(problems.values())))
         return set(problems)

@@ -9,8 +9,8 @@ __all__ = ['PALETTE', 'INK', 'VOTE', 'KIND_NOTES', 'Context', 'percent', 'points
 import base64
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
+from typing import Any
 
-import altair as alt
 import pandas as pd
 
 from ..data.photos import Photo, UnreadablePhoto
@@ -52,7 +52,9 @@ class Context:
         cast = list(dict.fromkeys([*self.cast, *self.roster.agent]))
         return PALETTE[cast.index(agent) % len(PALETTE)] if agent in cast else VOTE
 
-    def colour(self, agents: Iterable[str], column: str = "agent", legend: bool = True) -> alt.Color:
+    def colour(self, agents: Iterable[str], column: str = "agent", legend: bool = True) -> Any:
+        import altair as alt  # slow, and a diagnosis draws no chart
+
         shown = list(dict.fromkeys(agents))
         colours = [self.tint(agent) for agent in shown]
         return alt.Color(

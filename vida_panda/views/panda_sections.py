@@ -20,9 +20,9 @@ from ..data.printed import printed
 from ..methods.voting import softmax_weights
 from .claims_section import claims_section
 from .context import Context, count, p_value, percent, points
-from .debate_charts import DebateTables, debate_chart
+from .debate_charts import DebateTables, debate_chart, verdict_grid
 from .report import Figure, Section, Table
-from .transcripts import Card, transcript, verdict_grid
+from .transcripts import Card, transcript
 
 # %% ../../nbs/library/4_views/09_panda_sections.ipynb #f9799c5e
 def vote_sentence(consensus: pd.DataFrame, accuracy: dict[str, float]) -> str:
