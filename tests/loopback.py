@@ -32,10 +32,16 @@ class Request:
     path: str
     headers: dict
     body: dict
+    method: str = "POST"
 
     @property
     def model(self):
         return self.body["model"]
+
+    @property
+    def system(self):
+        system = self.body.get("system") or self.body["messages"][0]["content"]
+        return system if isinstance(system, str) else system[0]["text"]
 
     @cached_property
     def parts(self):
@@ -84,7 +90,7 @@ def error(status, message, headers=None, **more):
     return Raw(status, {"error": {"message": message, **more}}, headers or {})
 
 
-def _completion(request, says):
+def completion(request, says):
     model, (read, written) = says.served or request.model, says.tokens
     if request.path.endswith("/messages"):
         stop = {"stop": "end_turn", "length": "max_tokens", "content_filter": "refusal"}[says.finish]
@@ -99,16 +105,19 @@ class _Handler(BaseHTTPRequestHandler):
     disable_nagle_algorithm = True
 
     def do_POST(self):
-        body = json.loads(self.rfile.read(int(self.headers["Content-Length"])) or "{}")
+        body = self.rfile.read(int(self.headers["Content-Length"]))
+        body = body if "multipart" in self.headers.get("Content-Type", "") else json.loads(body or "{}")
         request = Request(self.path, {name.lower(): value for name, value in self.headers.items()}, body)
         self.server.requests.append(request)
         answer = self.server.script(request)
         answer = Says(answer) if isinstance(answer, str) else answer
-        self._send(Raw(200, _completion(request, answer)) if isinstance(answer, Says) else answer)
+        self._send(Raw(200, completion(request, answer)) if isinstance(answer, Says) else answer)
 
     def do_GET(self):
-        self.server.requests.append(request := Request(self.path, {}, {}))
+        self.server.requests.append(request := Request(self.path, {}, {}, self.command))
         self._send(self.server.script(request))
+
+    do_DELETE = do_GET
 
     def _send(self, raw):
         if not raw.status:

@@ -64,7 +64,7 @@ def test_a_hundred_photos_take_900_requests_and_a_second_run_none(panel, server,
         (photo,) = request.photos
         assert not re.search(
             "secret|photos/|cddm",
-            request.text + str(request.body.get("system", request.body["messages"][0]))[:1500],
+            request.text + request.system,
             re.I,
         )
         for seat, agent in enumerate(AGENTS):

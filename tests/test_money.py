@@ -19,8 +19,7 @@ def billing(server, spoil=0.0):
     bills, chance = [], random.Random(0)
 
     def script(request):
-        system = request.body.get("system") or request.body["messages"][0]["content"]
-        tokens = (len(system + request.text) // 3 + 1600, 700)
+        tokens = (len(request.system + request.text) // 3 + 1600, 700)
         bills.append((2 * tokens[0] + 8 * tokens[1]) / 1e6)
         time.sleep(0.01)
         luck = chance.random()

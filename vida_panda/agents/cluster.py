@@ -55,6 +55,16 @@ def _release() -> str:
 
 
 def _on_worker(release: str, packed: bytes) -> Any:
+    "The job's result or its failure. Dask would wait for ever on an exception that it cannot pickle."
+    try:
+        return _run(release, packed)
+    except InputError as error:
+        return InputError(f"On a worker: {error}")
+    except Exception as error:
+        return RuntimeError(repr(error))
+
+
+def _run(release: str, packed: bytes) -> Any:
     if release != _release():
         raise InputError(f"A worker has vida-panda {_release()}, and this is {release}. Install the same on all.")
     job, weights, data = pickle.loads(packed)
@@ -75,7 +85,8 @@ class Cluster(Machine):
     def __init__(self, address: str) -> None:
         self._address, self._threads, self._lock = address, 1, threading.RLock()
         self._client: Any = None
-        self._jobs: set[Any] = set()  # Dask drops a job that nobody holds
+        self._jobs: dict[Future[Any], Any] = {}  # Dask drops a job that nobody holds
+        self._loss: ClusterLost | None = None
         self._plugins: dict[Weights, str] = {}
 
     @property
@@ -98,18 +109,24 @@ class Cluster(Machine):
                         f"No Dask scheduler answers at {self._address} ({error}). Start one with `dask scheduler`, "
                         "or leave out --scheduler to compute here."
                     ) from None
-                self._closed = threading.Event()
+                self._closed, self._loss = threading.Event(), None
                 threading.Thread(target=self._watch, args=(self._client, self._closed), daemon=True).start()
 
     def _watch(self, client: Any, closed: threading.Event) -> None:
-        "Follow the number of workers, which a queueing system changes as it likes."
+        "Follow the number of workers, which a queueing system changes as it likes, and notice if the scheduler goes."
         before = None
-        with suppress(Exception):  # a lost scheduler is reported by the jobs
+        try:
             while not closed.is_set():
-                if not (threads := sum(client.nthreads().values())) and before != 0:
+                threads = sum(client.nthreads().values())
+                if not threads and before != 0:
                     tell(f"The cluster has no worker. Waiting for one: dask worker {self._address}")
                 self._threads, before = max(1, threads), threads
                 closed.wait(2)
+        except BaseException as error:  # a cancellation is not an Exception
+            if not closed.is_set():
+                self._loss = self._lost(error)
+                for promise in list(self._jobs):
+                    self._settle(promise, self._loss)
 
     def submit(self, job: Callable[..., Any], weights: Weights, *data: Any) -> Future[Any]:
         import cloudpickle
@@ -122,10 +139,12 @@ class Cluster(Machine):
                 if weights.in_folder and weights not in self._plugins:
                     self._plugins[weights] = f"vida-panda-{weights.version}-{self._client.id}"
                     self._client.register_plugin(_folder_plugin(weights), name=self._plugins[weights])
-                self._jobs.add(running := self._client.submit(_on_worker, _release(), packed, pure=False))
+                self._jobs[promise] = running = self._client.submit(_on_worker, _release(), packed, pure=False)
         except Exception as error:  # Dask raises a bare Exception once its scheduler is gone
             raise self._lost(error) from None
         running.add_done_callback(partial(self._done, promise))
+        if self._loss:
+            self._settle(promise, self._loss)
         return promise
 
     def _lost(self, error: BaseException) -> ClusterLost:
@@ -135,13 +154,16 @@ class Cluster(Machine):
         )
 
     def _done(self, promise: Future[Any], running: Any) -> None:
-        self._jobs.discard(running)
         try:
-            promise.set_result(running.result())
-        except InputError as error:
-            promise.set_exception(InputError(f"On a worker: {error}"))
-        except BaseException as error:  # a cancellation is not an Exception
-            promise.set_exception(self._lost(error))
+            outcome = running.result()
+        except BaseException as error:
+            outcome = error
+        failed = isinstance(outcome, BaseException) and not isinstance(outcome, InputError)
+        self._settle(promise, self._lost(outcome) if failed else outcome)
+
+    def _settle(self, promise: Future[Any], outcome: Any) -> None:
+        if self._jobs.pop(promise, None) is not None:
+            (promise.set_exception if isinstance(outcome, BaseException) else promise.set_result)(outcome)
 
     def unload(self, kind: str) -> None:
         with suppress(Exception):  # it only saves the workers' memory

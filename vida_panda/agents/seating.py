@@ -13,6 +13,7 @@ from .contrastive import ContrastiveAgent
 from .generative import GenerativeAgent
 from .hosted import HostedAgent
 from .local import Workshop
+from .own_agent import OwnAgent
 from .reference import ReferenceAgent
 from .spec import READINGS, AgentSpec
 from .store import Store
@@ -38,6 +39,8 @@ def seat(
     for spec in specs:
         if spec.kind == "hosted":
             agents[spec.name] = HostedAgent(spec, size_of)
+        elif spec.kind == "own":
+            agents[spec.name] = OwnAgent(spec)
         else:
             reading = spec.reading or next(iter(READINGS.get(spec.kind, ())), None)
             agents[spec.name] = _LOCAL[spec.kind](spec.model_copy(update={"reading": reading}), workshop)

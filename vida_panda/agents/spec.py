@@ -22,6 +22,7 @@ KINDS = dict.fromkeys(PROVIDERS, "hosted") | {
     "contrastive": "contrastive",
     "reference": "reference",
     "transformers": "generative",
+    "python": "own",
 }
 READINGS = {"contrastive": ("symptoms", "names"), "reference": ("ridge", "nearest")}
 

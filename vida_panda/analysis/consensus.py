@@ -6,6 +6,8 @@
 __all__ = ['KINDS', 'paired', 'votes', 'consensus_table', 'specimen_debates']
 
 # %% ../../nbs/library/3_analysis/03_consensus.ipynb #dfc069c4
+import math
+
 import pandas as pd
 
 from .accuracy import METRICS, combined_accuracy
@@ -13,7 +15,7 @@ from .stats import mcnemar, paired_change, wilson
 from ..data.sampling import lot
 from ..data.taxonomy import Label
 from ..methods.turns import SCORED
-from ..methods.voting import Ballot, softmax_weights, vote
+from ..methods.voting import PAPERS_VOTING, Ballot, Voting, softmax_weights
 
 # %% ../../nbs/library/3_analysis/03_consensus.ipynb #54867f8e
 def paired(turns: pd.DataFrame) -> pd.DataFrame:
@@ -33,12 +35,21 @@ def _weights_by_photo(turns: pd.DataFrame, temperature: float, cross_fit: bool) 
     return {image: fitted[n] for image, n in zip(turns.image, fold, strict=True)}
 
 
-def votes(turns: pd.DataFrame, temperature: float = 2.0, cross_fit: bool = False) -> pd.DataFrame:
+def votes(turns: pd.DataFrame, voting: Voting = PAPERS_VOTING) -> pd.DataFrame:
     "For each finished photo, the vote before (`pre_`) and after (`post_`) the debate."
-    weights, stages = _weights_by_photo(turns, temperature, cross_fit), {"pre": 1, "post": turns["round"].max()}
+    weights, stages = (
+        _weights_by_photo(turns, voting.temperature, voting.cross_fit),
+        {"pre": 1, "post": turns["round"].max()},
+    )
     ballots: dict[tuple[str, Label], dict[int, list[Ballot]]] = {}
-    for row in paired(turns).fillna({"confidence": 0}).itertuples():
-        ballot = Ballot(row.agent, Label(row.crop, row.disease) if row.status == "ok" else None, row.confidence)
+    for row in paired(
+        turns[["image", "agent", "round", "status", "true_crop", "true_disease", "crop", "disease", "confidence"]]
+    ).itertuples():
+        ballot = Ballot(
+            row.agent,
+            Label(row.crop, row.disease) if row.status == "ok" else None,
+            None if math.isnan(row.confidence) else row.confidence,
+        )
         ballots.setdefault((row.image, Label(row.true_crop, row.true_disease)), {}).setdefault(row.round, []).append(
             ballot
         )
@@ -46,7 +57,7 @@ def votes(turns: pd.DataFrame, temperature: float = 2.0, cross_fit: bool = False
     for (image, truth), rounds in ballots.items():
         row = [image, *truth]
         for number in stages.values():
-            label, given = vote(rounds[number], weights[image]), {ballot.label for ballot in rounds[number]}
+            label, given = voting.rule(rounds[number], weights[image]), {ballot.label for ballot in rounds[number]}
             crop, disease = label or (None, None)
             row += [
                 crop,

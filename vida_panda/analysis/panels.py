@@ -15,6 +15,7 @@ from .accuracy import combined_accuracy
 from .consensus import consensus_table, votes
 from .dynamics import trajectory_table
 from .stats import paired_change, wilson
+from ..methods.voting import PAPERS_VOTING, Voting
 
 # %% ../../nbs/library/3_analysis/05_panels.ipynb #4230c01a
 def stacked(tables: Mapping[object, pd.DataFrame], column: str) -> pd.DataFrame:
@@ -31,11 +32,11 @@ def panel_table(debates: Mapping[str, pd.DataFrame], tests: pd.DataFrame) -> pd.
     ).reset_index(drop=True)
 
 # %% ../../nbs/library/3_analysis/05_panels.ipynb #4ea71611
-def repeat_gains(draws: Sequence[pd.DataFrame], temperature: float = 2.0, cross_fit: bool = False) -> pd.DataFrame:
+def repeat_gains(draws: Sequence[pd.DataFrame], voting: Voting = PAPERS_VOTING) -> pd.DataFrame:
     "The gain of the vote (by metric) and of each agent, in each draw of one debate."
     rows = []
     for number, turns in enumerate(draws):
-        vote, agents = consensus_table(votes(turns, temperature, cross_fit)), trajectory_table(turns)
+        vote, agents = consensus_table(votes(turns, voting)), trajectory_table(turns)
         rows += [(number, "vote", *pair) for pair in zip(vote.metric, vote.delta, strict=True)]
         rows += [(number, "agent", *pair) for pair in zip(agents.agent, agents.gain, strict=True)]
     return pd.DataFrame(rows, columns=["repeat", "of", "name", "gain"])
@@ -49,14 +50,9 @@ def with_spread(table: pd.DataFrame, column: str, values: pd.Series) -> pd.DataF
     return table.join(spread, on=column)
 
 # %% ../../nbs/library/3_analysis/05_panels.ipynb #70d4a05d
-def variant_table(
-    variants: Mapping[str, pd.DataFrame], temperature: float = 2.0, cross_fit: bool = False
-) -> pd.DataFrame:
+def variant_table(variants: Mapping[str, pd.DataFrame], voting: Voting = PAPERS_VOTING) -> pd.DataFrame:
     "The final vote under each option, against the one called `paper`."
-    right = {
-        name: votes(turns, temperature, cross_fit).set_index("image").post_combined_ok
-        for name, turns in variants.items()
-    }
+    right = {name: votes(turns, voting).set_index("image").post_combined_ok for name, turns in variants.items()}
     debating = {name: int(turns.asked[turns["round"] > 1].sum()) for name, turns in variants.items()}
     rows = []
     for name, turns in variants.items():

@@ -6,16 +6,19 @@
 __all__ = ['FOLDS', 'REPEATS', 'Poll', 'polls', 'held_out', 'photo_scores', 'rule_table', 'mean_rule_table']
 
 # %% ../../nbs/library/3_analysis/13_rules.ipynb #b0a2a116
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from ..agents.encoders import Vectors
+from .answers import answers, is_debate
 from .stats import bootstrap, paired_change
 from ..data.authors import CANNOT_LEARN
-from ..methods.rules import BLANK, RULES, Ballots, Labels, Rule
+from ..methods.rules import BLANK, RULES, Ballots, ByPhoto, Labels, Rule
+from ..methods.voting import OwnRule, Voting
 
 # %% ../../nbs/library/3_analysis/13_rules.ipynb #c33651d1
 class Poll(NamedTuple):
@@ -26,25 +29,14 @@ class Poll(NamedTuple):
     copies: Labels  # equal for copies of one photo
     values: Vectors | None  # of the classes, if they are ordered
     span: float
-
-
-def _answers(table: pd.DataFrame) -> pd.DataFrame:
-    "A table of turns in the columns of a table of predictions."
-    if "true_crop" not in table:
-        return table.assign(confidence=np.nan, sha256=table.image)
-    turns = table[table["round"].isin([1, table["round"].max()])]
-    task = "Round " + turns["round"].astype(str) + ((", " + turns.panel) if "panel" in turns else "")
-    return turns.assign(
-        task=task,
-        shots=0,
-        kind="classes",
-        label=turns.true_crop + " / " + turns.true_disease,
-        prediction=turns.crop + " / " + turns.disease,
-    )
+    stage: str
+    agents: list[str]
+    classes: list[str]
 
 
 def polls(table: pd.DataFrame) -> Iterator[Poll]:
-    for (task, shots), its in _answers(table[table.agent != CANNOT_LEARN]).groupby(["task", "shots"], sort=False):
+    table = table[table["round"].isin([1, table["round"].max()])] if is_debate(table) else table
+    for (task, shots), its in answers(table[table.agent != CANNOT_LEARN]).groupby(["task", "shots"], sort=False):
         its = its[~its.image.isin(its.image[its.status == "failed"])]
         seen = its[its.status != "rejected"].groupby("agent", sort=False).image.nunique()
         agents, photos = seen.index[seen >= its.image.nunique() / 2], its.drop_duplicates("image").set_index("image")
@@ -66,19 +58,20 @@ def polls(table: pd.DataFrame) -> Iterator[Poll]:
             if ordered
             else (None, np.nan)
         )
-        yield Poll(task, shots, ballots, photos.label.map(number).to_numpy(int), pd.factorize(photos.sha256)[0], *scale)
+        truth, copies = photos.label.map(number).to_numpy(int), pd.factorize(photos.get("sha256", photos.index))[0]
+        yield Poll(task, shots, ballots, truth, copies, *scale, its.stage.iloc[0], list(agents), list(number))
 
 # %% ../../nbs/library/3_analysis/13_rules.ipynb #3cb9076d
 FOLDS, REPEATS = 5, 20
 
 
-def held_out(rule: type[Rule], poll: Poll) -> Labels:
+def held_out(rule: Callable[[], Rule], poll: Poll, repeats: int = REPEATS) -> Labels:
     "Repeats by photos: each photo's prediction from a rule that never saw its label."
-    if not rule.learns:
+    if not rule().learns:
         return rule().fit(poll.ballots, np.full_like(poll.truth, BLANK)).predict(poll.ballots)[None]
-    generator, predicted = np.random.default_rng(0), np.empty((REPEATS, len(poll.truth)), dtype=int)
+    generator, predicted = np.random.default_rng(0), np.empty((repeats, len(poll.truth)), dtype=int)
     labels = poll.truth[np.unique(poll.copies, return_index=True)[1]]
-    for repeat in range(REPEATS):
+    for repeat in range(repeats):
         dealt = np.lexsort((generator.random(len(labels)), generator.permutation(poll.ballots.classes)[labels]))
         fold = (np.argsort(dealt) % FOLDS)[poll.copies]
         for out in (fold == number for number in set(fold)):
@@ -86,7 +79,7 @@ def held_out(rule: type[Rule], poll: Poll) -> Labels:
     return predicted
 
 
-def photo_scores(table: pd.DataFrame) -> pd.DataFrame:
+def photo_scores(table: pd.DataFrame, own: OwnRule | None = None) -> pd.DataFrame:
     "For each poll, rule and photo: how often the rule was right, and its normalised error. `ceiling` is any agent being right."
     frames = []
     for poll in polls(table):
@@ -94,6 +87,10 @@ def photo_scores(table: pd.DataFrame) -> pd.DataFrame:
             np.isnan(poll.ballots.confidence).all()
         )
         predicted = {name: held_out(rule, poll) for name, rule in RULES.items() if name not in skipped}
+        if own:
+            predicted[f"{own.name} (own)"] = held_out(
+                partial(ByPhoto, poll.agents, poll.classes, Voting(rule=own)), poll
+            )
         scores = {
             name: {"right": (said == poll.truth).mean(0), "error": _error(said, poll)}
             for name, said in predicted.items()

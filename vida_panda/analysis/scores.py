@@ -17,6 +17,7 @@ from .stats import bootstrap
 from ..data.authors import prediction_table, scale_of
 from ..data.tasks import Task
 from ..methods.turns import SCORED
+from ..methods.voting import Ballot, Voter
 
 # %% ../../nbs/library/3_analysis/09_scores.ipynb #8d17dbac
 CELL = ["task", "agent", "shots"]
@@ -102,9 +103,20 @@ def mrr_table(scores: pd.DataFrame) -> pd.DataFrame:
     )
 
 # %% ../../nbs/library/3_analysis/09_scores.ipynb #2f5cc2c6
-def panel_vote(predictions: pd.DataFrame) -> pd.DataFrame:
+def _by_own_rule(its: pd.DataFrame, rule: Voter) -> pd.DataFrame:
+    usable = its[its.status == "ok"]
+    if usable.empty or (its.status == "failed").any():
+        return panel_vote(its)
+    chosen = rule(list(map(Ballot, usable.agent, usable.prediction)), dict.fromkeys(its.agent, 1 / len(its)))
+    blank = usable[:1].assign(prediction=None, value=np.nan, status="unparsed").astype(its.dtypes)
+    return (blank if chosen is None else usable[usable.prediction == chosen][:1]).assign(agent=PANEL)
+
+
+def panel_vote(predictions: pd.DataFrame, rule: Voter | None = None) -> pd.DataFrame:
     "One more agent's rows: the vote on each photo."
     query, usable = ["task", "photo_id", "image", "shots"], predictions.status == "ok"
+    if rule:
+        return pd.concat([_by_own_rule(its, rule) for _, its in predictions.groupby(query, sort=False)])
     groups = [predictions[column] for column in query]
     backing = predictions.groupby([*query, "prediction"]).agent.transform("size")
     nearness = -(predictions["value"] - predictions["value"].groupby(groups).transform("median")).abs()

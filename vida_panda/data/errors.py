@@ -15,6 +15,10 @@ from collections.abc import Iterable, Sequence
 class InputError(ValueError):
     "Wrong input or settings. The message names the cause and the cure."
 
+    def _render_traceback_(self) -> list[str]:
+        "What a notebook shows: the message, without our frames."
+        return [f"{type(self).__name__}: {self}"]
+
 # %% ../../nbs/library/0_data/00_errors.ipynb #7b9de5cc
 def unknown(what: str, name: str, valid: Iterable[str]) -> InputError:
     "The error for a `name` that is not among the `valid` ones."

@@ -4,18 +4,21 @@
 
 # %% auto #0
 __all__ = ['Labels', 'BLANK', 'RULES', 'Ballots', 'Rule', 'Softmax', 'BestSingle', 'Confidence', 'LogOdds', 'Confusion',
-           'DawidSkene', 'WeightedMedian']
+           'DawidSkene', 'WeightedMedian', 'ByPhoto']
 
 # %% ../../nbs/library/2_methods/12_rules.ipynb #bb3f9634
+import math
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Self
+from functools import cached_property
+from typing import Any, Self
 
 import numpy as np
 import scipy
 from numpy.typing import NDArray
 
 from ..agents.encoders import Vectors
-from .voting import softmax_weights
+from .voting import PAPERS_VOTING, Ballot, Voting, softmax_weights
 
 # %% ../../nbs/library/2_methods/12_rules.ipynb #4161772f
 Labels = NDArray[np.int64]
@@ -31,10 +34,18 @@ class Ballots:
     def __getitem__(self, photos: NDArray[np.bool_]) -> "Ballots":
         return Ballots(self.said[photos], self.confidence[photos], self.classes)
 
-    @property
-    def marks(self) -> Vectors:
-        "Photos by agents by classes: 1 where the agent gave that class."
-        return np.asarray(self.said[:, :, None] == np.arange(self.classes), dtype=float)
+    @cached_property
+    def marks(self) -> Any:
+        "A sparse matrix with a row for each photo and a column for each agent and class: 1 where the agent gave that class."
+        photo, agent = np.nonzero(self.said != BLANK)
+        places, shape = (photo, agent * self.classes + self.said[photo, agent]), self.said.shape
+        return scipy.sparse.csr_array((np.ones(len(photo)), places), shape=(shape[0], shape[1] * self.classes))
+
+    def tally(self, weights: Vectors) -> Vectors:
+        "Photos by classes: the weight behind each. `weights` has one for each agent, or for each ballot."
+        totals = np.zeros((len(self.said), self.classes + 1))  # blanks fall in the last column
+        np.add.at(totals, (np.arange(len(self.said))[:, None], self.said), np.broadcast_to(weights, self.said.shape))
+        return totals[:, :-1]
 
     def accuracy(self, truth: Labels) -> Vectors:
         "Each agent's accuracy where it answered, kept off 0 and 1."
@@ -55,11 +66,11 @@ class Rule:
 
     def support(self, ballots: Ballots) -> Vectors:
         "Photos by classes: how strongly the ballots point to each."
-        return np.asarray(np.einsum("pac,a->pc", ballots.marks, self.weights_))
+        return ballots.tally(self.weights_)
 
     def predict(self, ballots: Ballots) -> Labels:
         "A class for each photo; BLANK where every agent abstained."
-        seniority = np.einsum("pac,a->pc", ballots.marks, 1e-7 / 2.0 ** np.arange(ballots.said.shape[1]))
+        seniority = ballots.tally(1e-7 / 2.0 ** np.arange(ballots.said.shape[1]))
         return np.where((ballots.said != BLANK).any(1), (self.support(ballots) + seniority).argmax(1), BLANK)
 
 
@@ -89,7 +100,7 @@ class Confidence(Rule):
     "Each ballot weighs what its agent claimed, or one half if it claimed nothing."
 
     def support(self, ballots: Ballots) -> Vectors:
-        return np.asarray(np.einsum("pac,pa->pc", ballots.marks, np.nan_to_num(ballots.confidence, nan=0.5)))
+        return ballots.tally(np.nan_to_num(ballots.confidence, nan=0.5))
 
 # %% ../../nbs/library/2_methods/12_rules.ipynb #373a9f87
 class LogOdds(Rule):
@@ -100,9 +111,10 @@ class LogOdds(Rule):
         return np.asarray(np.maximum(1e-3, np.log(max(1, ballots.classes - 1) * accuracy / (1 - accuracy))))
 
 # %% ../../nbs/library/2_methods/12_rules.ipynb #66fb73c0
-def _confusions(marks: Vectors, truth: Vectors) -> Vectors:
+def _confusions(ballots: Ballots, truth: Vectors) -> Vectors:
     "Agents by true class by given class, from photos by classes of `truth`."
-    counts, k = np.einsum("pc,paj->acj", truth, marks), truth.shape[1]
+    k = ballots.classes
+    counts = (ballots.marks.T @ truth).reshape(-1, k, k).transpose(0, 2, 1)
     accuracy = ((np.trace(counts, axis1=1, axis2=2) + 0.5) / (counts.sum((1, 2)) + 1))[:, None, None]
     smoothed = counts + 3 * np.where(np.eye(k), accuracy, (1 - accuracy) / max(1, k - 1))
     return np.asarray(smoothed / smoothed.sum(2, keepdims=True))
@@ -112,20 +124,21 @@ class Confusion(Rule):
     learns = True
 
     def fit(self, ballots: Ballots, truth: Labels) -> Self:
-        self.confusions_ = _confusions(ballots.marks, np.eye(ballots.classes)[truth])
+        self.confusions_ = _confusions(ballots, np.eye(ballots.classes)[truth])
         return self
 
     def support(self, ballots: Ballots) -> Vectors:
-        return np.asarray(np.einsum("paj,acj->pc", ballots.marks, np.log(self.confusions_)))
+        return np.asarray(ballots.marks @ np.log(self.confusions_).transpose(0, 2, 1).reshape(-1, ballots.classes))
 
 # %% ../../nbs/library/2_methods/12_rules.ipynb #26f3aacf
 class DawidSkene(Confusion):
     learns = False
 
     def fit(self, ballots: Ballots, truth: Labels) -> Self:
-        guess = ballots.marks.sum(1) / np.maximum(1, ballots.marks.sum((1, 2)))[:, None]
+        counts = ballots.tally(np.ones(1))
+        guess = counts / np.maximum(1, counts.sum(1, keepdims=True))
         for _ in range(20):
-            self.confusions_ = _confusions(ballots.marks, guess)
+            self.confusions_ = _confusions(ballots, guess)
             guess = scipy.special.softmax(self.support(ballots), axis=1)
         return self
 
@@ -154,3 +167,29 @@ RULES: dict[str, type[Rule]] = {
     "dawid-skene": DawidSkene,
     "weighted-median": WeightedMedian,
 }
+
+# %% ../../nbs/library/2_methods/12_rules.ipynb #9ad41aab
+class ByPhoto(Rule):
+    learns = True
+
+    def __init__(self, agents: Sequence[str], classes: Sequence[str], voting: Voting = PAPERS_VOTING) -> None:
+        self._agents, self._classes, self._voting = agents, classes, voting
+
+    def _weights(self, ballots: Ballots, truth: Labels) -> Vectors:
+        accuracy = dict(zip(self._agents, (ballots.said == truth[:, None]).mean(0), strict=True))
+        return np.array(list(softmax_weights(accuracy, self._voting.temperature).values()))
+
+    def predict(self, ballots: Ballots) -> Labels:
+        weights = dict(zip(self._agents, self.weights_.tolist(), strict=True))
+        number = {name: place for place, name in enumerate(self._classes)}
+
+        def verdict(said: list[int], confidence: list[float]) -> int:
+            seats = zip(self._agents, said, confidence, strict=True)
+            cast = [
+                Ballot(agent, self._classes[n], None if math.isnan(sure) else sure)
+                for agent, n, sure in seats
+                if n != BLANK
+            ]
+            return number.get(self._voting.rule(cast, weights), BLANK)
+
+        return np.array(list(map(verdict, ballots.said.tolist(), ballots.confidence.tolist())), dtype=int)

@@ -11,6 +11,7 @@ from pathlib import Path
 import pandas as pd
 
 from ..agents.runner import Runner
+from ..analysis.answers import is_debate
 from ..data.errors import InputError
 from ..methods.fewshot import Exam, few_shot
 from ..methods.retrieval import MOST_REFERENCES
@@ -35,9 +36,7 @@ def ask_consensus(session: Session, runner: Runner) -> Evidence:
         else None
     ):
         table = Run(Path(saved).expanduser()).turns
-        if "examples" in table:  # a retrieval run asks each question in several ways
-            table = table.assign(task=table.task + ", " + table.examples + " examples")
-        if "true_crop" in table and not table.true_crop.any():
+        if is_debate(table) and not table.true_crop.any():
             raise InputError(
                 f"{saved} holds diagnoses without true labels, so no rule can be scored. Give a labelled run."
             )

@@ -29,7 +29,7 @@ from ..data.taxonomy import Label, Taxonomy
 from ..methods.calibration import Calibration, pooled, spread
 from ..methods.panda import panda
 from ..methods.vida import Protocol
-from ..methods.voting import Ballot, vote
+from ..methods.voting import Ballot, OwnRule, vote
 from .designs import Evidence, diagnosticians, protocol_of
 from .leaves import leaves
 from .session import Session
@@ -40,6 +40,7 @@ class Clinic(NamedTuple):
 
     panel: Sequence[Agent]
     protocol: Protocol
+    rule: OwnRule | None = None
 
     @classmethod
     def of(cls, session: Session, taxonomy: Taxonomy) -> "Clinic":
@@ -47,13 +48,19 @@ class Clinic(NamedTuple):
         names = options.panel or options.agents
         debate = options.debate if "debate" in options.model_fields_set else ("selective", "early-stop")
         protocol = protocol_of(session, taxonomy, debate, names)
-        return cls(diagnosticians(session, names), protocol if len(names) > 1 else replace(protocol, rounds=1))
+        return cls(
+            diagnosticians(session, names), protocol if len(names) > 1 else replace(protocol, rounds=1), session.rule
+        )
 
     @property
     def identity(self) -> str:
         question, protocol = self.protocol.question(Photo("")), self.protocol
         return fingerprint(
-            sorted(agent.key(question) for agent in self.panel), protocol.rounds, sorted(protocol.debate), protocol.ties
+            sorted(agent.key(question) for agent in self.panel),
+            protocol.rounds,
+            sorted(protocol.debate),
+            protocol.ties,
+            *([str(self.rule)] if self.rule else []),
         )
 
     def opinion(self, turns: pd.DataFrame, photo: Photo) -> tuple[Label | None, dict[Label, float]]:
@@ -71,7 +78,7 @@ class Clinic(NamedTuple):
             a.beliefs(photo, taxonomy) if isinstance(a, ContrastiveAgent) else spread(*ballots[a.name][1:], taxonomy)
             for a in self.panel
         ]
-        return vote(ballots.values(), dict.fromkeys(ballots, 1.0)), pooled(beliefs)
+        return (self.rule or vote)(list(ballots.values()), dict.fromkeys(ballots, 1.0)), pooled(beliefs)
 
 # %% ../../nbs/library/5_study/09_calibrating.ipynb #1176d175
 def read_calibration(name: str | None) -> Calibration | None:

@@ -58,13 +58,16 @@ def _without_plant(session: Session, runner: Runner, clinic: Clinic, specimens: 
     if lookers := [agent for agent in clinic.panel if isinstance(agent, ContrastiveAgent)]:
         return set() if runner.mode == "plan" else {s.name for s in specimens if not lookers[-1].sees_plant(s.photo)}
 
+    if not (readers := [agent for agent in clinic.panel if agent.spec.kind != "own"][:1]):
+        return set()
+
     async def says_no(specimen: Specimen[Label]) -> bool:
         question = Question("", (session.prompts("is-plant"), specimen.photo), (Blank(PREDICTION, ("yes", "no")),))
-        reply = (await runner.ask(clinic.panel[0], question)).reply
+        reply = (await runner.ask(readers[0], question)).reply
         said = find_fields(reply.text).get(PREDICTION, reply.text) if reply and runner.mode != "plan" else ""
         return said.strip(" .").casefold() == "no"
 
-    answers = runner.each(specimens, says_no, clinic.panel[:1], len(specimens), "Looking for a plant")
+    answers = runner.each(specimens, says_no, readers, len(specimens), "Looking for a plant")
     return {specimen.name for specimen, no in zip(specimens, answers, strict=True) if no}
 
 # %% ../../nbs/library/5_study/17_diagnose.ipynb #5626297d

@@ -41,7 +41,7 @@ from .settings import Settings
 def _described(spec: AgentSpec) -> tuple[str, str]:
     "An agent's price and its state."
     if spec.kind != "hosted":
-        return "free", "ready" if has_local_extra() else "needs the extra [local]"
+        return "free", "ready" if spec.kind == "own" or has_local_extra() else "needs the extra [local]"
     price, variable = price_of(spec), key_variable(spec)
     state = [
         f"needs {variable}" if variable and not os.environ.get(variable) else "",

@@ -39,9 +39,22 @@ def _parse(path: Path) -> configparser.ConfigParser:
     return parser
 
 # %% ../../nbs/library/5_study/01_ini.ipynb #d6d2098a
+_CODE = ("model", "rule", "agents", "panel", "task_agents")
+
+
 def _anchored(key: str, value: str, folder: Path) -> str:
     "A path as seen from the settings file. A value that may instead be a name is a path only if something is there."
     value = re.sub(r"""^["'“‘]([^"'“”‘’]*)["'”’]$""", r"\1", value)
+    if ".py:" in value:  # the addresses of a user's own functions
+        return (
+            re.sub(
+                r"[^,\s][^,\n]*\.py:\w+",
+                lambda found: str(folder / Path(found[0].replace("\\", "/")).expanduser()),
+                value,
+            )
+            if key in _CODE
+            else value
+        )
     if not value or key not in (
         "cache",
         "out",

@@ -48,7 +48,7 @@ class Experiment:
         self.name, self._handoff = name, json.loads(os.environ.get(HANDOFF, "{}"))
         given = given_parameters(name, namespace.get("In", ()), namespace)
         self.session = Session(given, replay=bool(self._handoff))
-        self.options = self.session.options
+        self.options, self.voting, self.rule = self.session.options, self.session.voting, self.session.rule
         self.session.notes += self._handoff.get("notes", [])
 
     def ask(self) -> Evidence:

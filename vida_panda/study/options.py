@@ -86,6 +86,7 @@ class Options(Checked):
     rounds: int = Field(3, ge=2, le=8)
     temperature: Number = Field(2.0, gt=0)
     cross_fit: bool = False
+    rule: str | None = None
     per_crop: bool = False
     ties: Literal["unparsed", "paper"] = "unparsed"
     prompts: Path | None = None

@@ -12,6 +12,7 @@ from dataclasses import replace
 from typing import Any
 
 from ..agents.runner import Runner
+from ..analysis.scores import panel_vote
 from ..data.collection import Specimen, specimens_of
 from ..data.errors import InputError
 from ..data.task_labels import labelled_photos
@@ -72,7 +73,8 @@ def by_reference(session: Session, runner: Runner, specimens: Sequence[Specimen[
             if nearest[0][1] < line
             else "ok"
         )
-        winner, backers = ranked[0] if status == "ok" else (None, 0)
+        winner = panel_vote(its, session.rule).prediction.iloc[0] if status == "ok" else None
+        backers = dict(ranked).get(winner, 0)
         verdict: dict[str, Any] = {
             "image": query.name,
             "status": status,
@@ -85,7 +87,7 @@ def by_reference(session: Session, runner: Runner, specimens: Sequence[Specimen[
             verdict
             | {
                 "agreement": backers / len(panel) or None,
-                "shortlist": [named(name) for name, _ in ranked if winner],
+                "shortlist": [named(name) for name, _ in ranked if backers],
                 "agents": [
                     {"agent": row.agent, "kind": "reference", "status": row.status, **named(row.prediction)}
                     for row in its.itertuples()

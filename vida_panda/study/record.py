@@ -52,7 +52,11 @@ def remarks(session: Session, context: Context) -> list[str]:
         for key in _PROTOCOL
         if getattr(options, key) != Options.model_fields[key].default
     ]
-    if departures := departures + ["its own prompts"] * bool(options.prompts):
+    if (
+        departures := departures
+        + ["its own prompts"] * bool(options.prompts)
+        + [f"the voting rule {session.rule}"] * bool(session.rule)
+    ):
         notes.append(f"This run departs from the default protocol: {listed(departures)}.")
     for name, tally in sorted(session.ledger.items()):
         if len(tally.served) > 1:

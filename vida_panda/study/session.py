@@ -22,6 +22,7 @@ from ..data.collection import L, Specimen, left_out
 from ..data.errors import InputError, tell
 from ..data.photos import UnreadablePhoto
 from ..methods.prompts import Prompts
+from ..methods.voting import OwnRule, Voting, vote
 from .settings import load_settings
 
 # %% ../../nbs/library/5_study/03_session.ipynb #df1ec044
@@ -38,6 +39,10 @@ class Session:
         self.options, self.replay = self.settings.options, replay
         self.recordings = self.options.recordings or self.options.offline
         self.prompts = Prompts(self.options.prompts)
+        self.rule = OwnRule(self.options.rule) if self.options.rule else None
+        self.voting = Voting(self.options.temperature, self.options.cross_fit, self.rule or vote)
+        if self.rule:
+            self.rule.check()
         self.store = Store(self.settings.cache, shipped_recordings() if self.recordings else None)
         self.workshop = Workshop(
             self.store, self.may_download, Cluster(self.options.scheduler) if self.options.scheduler else None

@@ -14,6 +14,7 @@ import pandas as pd
 
 from ..analysis.panels import panel_table, stacked, variant_table
 from ..data.printed import printed
+from ..methods.voting import Voting
 from .context import Context, count, listed, percent, points
 from .debate_charts import gains_chart, options_chart, panels_chart
 from .panda_sections import PandaResults
@@ -99,13 +100,11 @@ class AblationResults:
             ),
         )
 
-    def options(
-        self, variants: Mapping[str, pd.DataFrame], temperature: float = 2.0, cross_fit: bool = False
-    ) -> Section | None:
+    def options(self, variants: Mapping[str, pd.DataFrame], voting: Voting) -> Section | None:
         "One panel under each option of the debate."
         if not variants:
             return None
-        table, agents = variant_table(variants, temperature, cross_fit), sorted(set(variants["paper"].agent))
+        table, agents = variant_table(variants, voting), sorted(set(variants["paper"].agent))
         sentences = [
             f"{row.variant} saves {percent(row.calls_saved)} of the debate's calls, "
             f"and changes accuracy by {points(row.change)} points "

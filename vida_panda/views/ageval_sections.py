@@ -18,6 +18,7 @@ from ..analysis import baselines, scores, uniformity
 from ..analysis.scores import PANEL
 from ..data.printed import printed
 from ..methods.turns import SCORED
+from ..methods.voting import OwnRule
 from . import ageval_charts as charts
 from .against_print import against_print, discrepancies
 from .context import Context, count, listed
@@ -51,6 +52,7 @@ class AgEvalResults:
     context: Context
     scoring: str = "strict"
     published: pd.DataFrame | None = None
+    rule: OwnRule | None = None
 
     @property
     def from_authors(self) -> bool:
@@ -60,7 +62,7 @@ class AgEvalResults:
     def with_panel(self) -> pd.DataFrame:
         voting = not self.from_authors and self.predictions.agent.nunique() > 1
         return (
-            pd.concat([self.predictions, scores.panel_vote(self.predictions)], ignore_index=True)
+            pd.concat([self.predictions, scores.panel_vote(self.predictions, self.rule)], ignore_index=True)
             if voting
             else self.predictions
         )
@@ -99,7 +101,9 @@ class AgEvalResults:
             items += discrepancies(table, self.predictions, self.scoring)
         elif PANEL in set(table.agent):
             items.append(
-                "“panel” is the agents' vote: the commonest class or the middle value, "
+                f"“panel” is the agents' vote by the rule {self.rule}."
+                if self.rule
+                else "“panel” is the agents' vote: the commonest class or the middle value, "
                 "with ties to the agent seated first."
             )
         if len(blank := table[table.note != ""]):

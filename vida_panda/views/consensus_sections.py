@@ -11,7 +11,9 @@ from functools import cached_property
 
 import pandas as pd
 
+from ..analysis.answers import is_debate
 from ..analysis.rules import mean_rule_table, photo_scores, rule_table
+from ..methods.voting import OwnRule
 from .context import listed, percent, points
 from .marks import finish, forest, grid
 from .report import Figure, Section, Table
@@ -20,10 +22,11 @@ from .report import Figure, Section, Table
 @dataclass
 class ConsensusResults:
     table: pd.DataFrame  # turns or predictions
+    rule: OwnRule | None = None
 
     @cached_property
     def scores(self) -> pd.DataFrame:
-        return photo_scores(self.table)
+        return photo_scores(self.table, self.rule)
 
     @cached_property
     def rules(self) -> pd.DataFrame:
@@ -36,7 +39,7 @@ class ConsensusResults:
     @cached_property
     def headline(self) -> dict[str, pd.DataFrame]:
         "The comparisons to show: each poll of a debate, or the mean over tasks at the fewest and the most shots."
-        if "true_crop" in self.table:
+        if is_debate(self.table):
             return {task: its.set_index("rule") for task, its in self.rules.groupby("task", sort=False)}
         ends = self.means[self.means.shots.isin([self.means.shots.min(), self.means.shots.max()])]
         return {f"{shots} shots": its.set_index("rule") for shots, its in ends.groupby("shots")}
@@ -100,7 +103,7 @@ class ConsensusResults:
                 finish(grid(panels, 2), "Which vote beats the best agent?", subtitle),
                 "The ceiling is any agent being right.",
             ),
-            "true_crop" not in self.table and Table("rule_means", self.means, "The mean over tasks."),
+            not is_debate(self.table) and Table("rule_means", self.means, "The mean over tasks."),
             Table(
                 "rules",
                 self.rules,

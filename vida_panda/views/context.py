@@ -37,6 +37,7 @@ KIND_NOTES = {
     "contrastive": "contrastive: selected phrases",
     "reference": "reference: always few-shot",
     "generative": "local generative model",
+    "own": "a user's function",
     "published": "the authors' predictions",
 }
 

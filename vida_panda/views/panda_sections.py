@@ -17,7 +17,7 @@ from ..analysis.accuracy import combined_accuracy
 from ..analysis.consensus import KINDS, consensus_table, specimen_debates, votes
 from ..analysis.panels import repeat_gains, with_spread
 from ..data.printed import printed
-from ..methods.voting import softmax_weights
+from ..methods.voting import PAPERS_VOTING, Voting, softmax_weights
 from .claims_section import claims_section
 from .context import Context, count, p_value, percent, points
 from .debate_charts import DebateTables, debate_chart, verdict_grid
@@ -47,8 +47,7 @@ class PandaResults:
 
     draws: Sequence[pd.DataFrame]
     context: Context
-    temperature: float = 2.0
-    cross_fit: bool = False
+    voting: Voting = PAPERS_VOTING
     margin: float = 0.03
 
     @property
@@ -57,11 +56,11 @@ class PandaResults:
 
     @cached_property
     def voted(self) -> pd.DataFrame:
-        return votes(self.turns, self.temperature, self.cross_fit)
+        return votes(self.turns, self.voting)
 
     @cached_property
     def gains(self) -> pd.DataFrame:
-        return repeat_gains(self.draws, self.temperature, self.cross_fit)
+        return repeat_gains(self.draws, self.voting)
 
     @cached_property
     def tables(self) -> DebateTables:
@@ -86,11 +85,11 @@ class PandaResults:
             self.voted.groupby("pre_unanimous").post_combined_ok.agg(["mean", "size"]),
         )
         weights = pd.DataFrame(
-            {"accuracy": accuracy, "weight": softmax_weights(accuracy, self.temperature)}
+            {"accuracy": accuracy, "weight": softmax_weights(accuracy, self.voting.temperature)}
         ).sort_index()
         fitted = (
             "shown for all photos; each photo was voted on with those of the other folds"
-            if self.cross_fit
+            if self.voting.cross_fit
             else "fitted on these same photos, as in the paper"
         )
         sentence = len(agreed) == 2 and (
@@ -119,7 +118,7 @@ class PandaResults:
             Table(
                 "weights",
                 weights.reset_index(names="agent"),
-                f"Softmax weights at T = {self.temperature:g}, {fitted}.",
+                f"Softmax weights at T = {self.voting.temperature:g}, {fitted}.",
                 folded=True,
             ),
             Table(

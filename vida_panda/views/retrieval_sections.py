@@ -14,6 +14,7 @@ import pandas as pd
 from ..analysis.baselines import comparison_table
 from ..analysis.retrieval import retrieval_table
 from ..analysis.scores import CELL, PANEL, panel_vote, score_table
+from ..methods.voting import OwnRule
 from .context import Context, listed, percent
 from .marks import finish, forest, grid
 from .report import Figure, Section, Table
@@ -24,11 +25,12 @@ class RetrievalResults:
     predictions: pd.DataFrame  # with `examples` (random, nearest, coverage or all) and `near_copy`
     context: Context
     published: pd.DataFrame | None = None
+    rule: OwnRule | None = None
 
     @cached_property
     def voted(self) -> pd.DataFrame:
         members = self.predictions[self.predictions.examples == "all"]
-        return pd.concat([members, panel_vote(members)], ignore_index=True)
+        return pd.concat([members, panel_vote(members, self.rule)], ignore_index=True)
 
     @cached_property
     def table(self) -> pd.DataFrame:

@@ -19,6 +19,7 @@ from .context import Context, count, listed
 from .panda_sections import PandaResults
 from .report import Figure, Section, Table
 from .semantic_charts import semantic_chart
+from .vida_sections import judge_scores
 
 # %% ../../nbs/library/4_views/11_semantic_sections.ipynb #4b955801
 @dataclass
@@ -82,7 +83,7 @@ class SemanticResults:
             Table(
                 "convergence", convergence, "Mean IRC by the final vote's outcome and agreement.", digits=2, folded=True
             ),
-            Table("judge_scores", self.scores.assign(judge=self.context.judge), "Every score.", digits=2, folded=True),
+            judge_scores(self.scores, self.context),
         )
 
     def claims(self) -> Section:
