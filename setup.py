@@ -1,4 +1,4 @@
-"""The build step that ships the settings, experiments, assets and recordings inside the wheel."""
+"""The build step that ships the settings, notebooks, assets and recordings inside the wheel."""
 
 import shutil
 from pathlib import Path
@@ -6,7 +6,8 @@ from pathlib import Path
 from setuptools import setup
 from setuptools.command.build_py import build_py
 
-SHIPPED = ("settings.ini", "assets/**/*.*", "nbs/experiments/*.ipynb", "cache/*.jsonl", "cache/photos/*.csv")
+NOTEBOOKS = ("nbs/*.ipynb", "nbs/tutorials/*.ipynb", "nbs/experiments/*.ipynb")
+SHIPPED = ("settings.ini", "assets/**/*.*", *NOTEBOOKS, "cache/*.jsonl", "cache/photos/*.csv")
 
 
 class BuildWithShippedFiles(build_py):

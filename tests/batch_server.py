@@ -55,7 +55,9 @@ class BatchServer:
         if raw.status == 200:
             return name | {"result": {"type": "succeeded", "message": raw.body}}
         kind = {400: "invalid_request_error", 404: "not_found_error"}.get(raw.status, "api_error")
-        return name | {"result": {"type": "errored", "error": {"type": "error", "error": raw.body["error"] | {"type": kind}}}}
+        return name | {
+            "result": {"type": "errored", "error": {"type": "error", "error": raw.body["error"] | {"type": kind}}}
+        }
 
     def _described(self, batch):
         ended = batch.status != "in_progress"
@@ -72,8 +74,15 @@ class BatchServer:
             if rows := [row for row in batch.results if ((row["response"] or {}).get("status_code") == 200) == good]:
                 self.files[f"{batch.id}-{kind}"] = rows
         errors = {"data": [{"message": "Enqueued token limit reached"}]} if batch.status == "failed" else None
-        files = {f"{kind}_file_id": name for kind in ("output", "error") if (name := f"{batch.id}-{kind}") in self.files}
-        about = {"id": batch.id, "created_at": int(batch.created), "status": batch.status, "input_file_id": batch.upload}
+        files = {
+            f"{kind}_file_id": name for kind in ("output", "error") if (name := f"{batch.id}-{kind}") in self.files
+        }
+        about = {
+            "id": batch.id,
+            "created_at": int(batch.created),
+            "status": batch.status,
+            "input_file_id": batch.upload,
+        }
         return about | files | {"errors": errors}
 
     def _create(self, body):
@@ -104,7 +113,11 @@ class BatchServer:
                 listed = [self._described(b) for b in reversed(self.batches.values()) if bool(b.upload) != anthropic]
                 return Raw(200, {"data": listed, "has_more": False})
             case "GET", ["batches", name]:
-                return Raw(200, self._described(self.batches[name])) if name in self.batches else error(404, "No such batch")
+                return (
+                    Raw(200, self._described(self.batches[name]))
+                    if name in self.batches
+                    else error(404, "No such batch")
+                )
             case "GET", ["batches", name, "results"]:
                 return Raw(200, "\n".join(map(json.dumps, self.batches[name].results)))
         self.direct.append(request)

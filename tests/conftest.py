@@ -1,5 +1,8 @@
 import os
 import socket
+import subprocess
+import sys
+import zipfile
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -19,7 +22,9 @@ PROVIDER_VARIABLES = ("OPENAI_", "ANTHROPIC_", "XAI_", "TOGETHER_", "GEMINI_", "
 @pytest.fixture(autouse=True)
 def hermetic(request, tmp_path, monkeypatch):
     """Each test has its own folder and cache, no keys, and no network but loopback (and the model hub, if marked local)."""
-    for name in [name for name in os.environ if name.startswith((*PROVIDER_VARIABLES, "VIDA_PANDA_DATA"))]:
+    for name in [
+        name for name in os.environ if name.startswith((*PROVIDER_VARIABLES, "VIDA_PANDA_DATA", "VIDA_PANDA_SETTINGS"))
+    ]:
         monkeypatch.delenv(name)
     monkeypatch.setenv("VIDA_PANDA_CACHE", str(tmp_path / "cache"))
     monkeypatch.setenv("VIDA_PANDA_DOWNLOADS", str(tmp_path / "downloads"))
@@ -43,9 +48,7 @@ def data(monkeypatch):
     def folder(*names):
         for name in names:
             if not DATA or not (DATA / name).is_dir():
-                (pytest.fail if os.environ.get("VIDA_PANDA_REQUIRE_DATA") else pytest.skip)(
-                    f"needs {name} in VIDA_PANDA_DATA"
-                )
+                lacking(f"{name} in VIDA_PANDA_DATA")
         monkeypatch.setenv("VIDA_PANDA_DATA", str(DATA))
         return DATA / names[0]
 
@@ -90,6 +93,58 @@ def cli(capsys):
 @pytest.fixture
 def quick_retries(monkeypatch):
     monkeypatch.setattr("vida_panda.agents.caller.backoff", lambda attempt, retry_after: 0.001)
+
+
+def lacking(what):
+    """Skips the test by name; in CI, where everything must be there, fails it."""
+    (pytest.fail if os.environ.get("VIDA_PANDA_REQUIRE_DATA") else pytest.skip)(f"needs {what}")
+
+
+# Every Python started here, kernels included, finds the extra [local] absent and the network closed.
+WITHOUT_EXTRAS = """
+import socket, sys
+from importlib.machinery import PathFinder
+find = PathFinder.find_spec
+ABSENT = {"torch", "transformers", "huggingface_hub", "sentencepiece", "nbdev", "fastcore"}
+PathFinder.find_spec = lambda name, *a, **k: None if name in ABSENT else find(name, *a, **k)
+resolve = socket.getaddrinfo
+socket.getaddrinfo = lambda host, *a, **k: resolve(host, *a, **k) if host in ("127.0.0.1", "localhost") else sys.exit(host)
+"""
+
+
+@pytest.fixture(scope="session")
+def site(tmp_path_factory):
+    """A folder that holds the unpacked wheel, which was built from the sdist."""
+    folder = tmp_path_factory.mktemp("installed")
+    listed = subprocess.check_output(["git", "ls-files", "-co", "--exclude-standard"], cwd=ROOT, text=True).splitlines()
+    for name in (name for name in listed if (ROOT / name).is_file()):
+        (folder / "source" / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / "source" / name).write_bytes((ROOT / name).read_bytes())
+    subprocess.run(
+        [sys.executable, "-m", "build", "--no-isolation", "-o", folder, folder / "source"],
+        check=True,
+        capture_output=True,
+    )
+    with zipfile.ZipFile(next(folder.glob("*.whl"))) as wheel:
+        wheel.extractall(folder / "site")
+    (folder / "site/sitecustomize.py").write_text(WITHOUT_EXTRAS)
+    return folder / "site"
+
+
+@pytest.fixture
+def installed(site):
+    """Runs `vida-panda` from the wheel."""
+    main = "import sys, vida_panda.study.cli as cli; assert '/site/' in cli.__file__; sys.exit(cli.main())"
+
+    def run(*arguments, status=0):
+        environment = os.environ | {"PYTHONPATH": str(site)}
+        done = subprocess.run(
+            [sys.executable, "-c", main, *map(str, arguments)], env=environment, capture_output=True, text=True
+        )
+        assert done.returncode == status, done.stderr
+        return done
+
+    return run
 
 
 def tables_of(folder):

@@ -45,18 +45,27 @@ def test_a_debate_goes_round_by_round_into_the_same_cache_at_half_price(provider
         provider.finish()
     batched = vp.Study(batch=True).panda()
     assert len(set(provider.submitted)) == len(provider.submitted) == 60
-    assert not list(Path("cache/batches").glob("*.json")) and not any(name.startswith("file") for name in provider.files)
+    assert not list(Path("cache/batches").glob("*.json")) and not any(
+        name.startswith("file") for name in provider.files
+    )
 
     pd.testing.assert_frame_equal(vp.Study().panda(), batched)
     assert {request.model for request in provider.direct} == {"charlie"}
     direct = vp.Study(cache="other").panda()
     pd.testing.assert_frame_equal(direct.drop(columns="cost"), batched.drop(columns="cost"))
-    assert (batched.cost / direct.cost).groupby(batched.agent).mean().to_dict() == {"alpha": 0.5, "bravo": 0.5, "charlie": 1}
+    assert (batched.cost / direct.cost).groupby(batched.agent).mean().to_dict() == {
+        "alpha": 0.5,
+        "bravo": 0.5,
+        "charlie": 1,
+    }
 
 
 def test_the_command_submits_exits_3_and_collects(provider, cli):
     command = ("run", "vida", "--batch", "--judge", "none")
-    estimate = vp.Study(batch=True).estimate("vida").set_index("agent").cost / vp.Study().estimate("vida").set_index("agent").cost
+    estimate = (
+        vp.Study(batch=True).estimate("vida").set_index("agent").cost
+        / vp.Study().estimate("vida").set_index("agent").cost
+    )
     assert estimate.tolist() == [0.5, 0.5, 1] and not provider.batches
     first = cli(*command)
     assert first.status == 3 and "in a batch" in first.err and "charlie is asked at once" in first.err
@@ -124,7 +133,9 @@ def test_splitting_keeps_every_item_in_order_and_within_the_limits(sizes, most, 
 
 @BOTH
 def test_a_kill_as_the_batch_arrives_does_not_submit_it_twice(provider, agent):
-    process = subprocess.Popen([sys.executable, "-c", f"import vida_panda as vp; vp.Study(agents='{agent}', batch=True).vida()"])
+    process = subprocess.Popen(
+        [sys.executable, "-c", f"import vida_panda as vp; vp.Study(agents='{agent}', batch=True).vida()"]
+    )
     provider.on_create = lambda response: os.kill(process.pid, signal.SIGKILL) or response
     assert process.wait() == -signal.SIGKILL
     provider.on_create = lambda response: response

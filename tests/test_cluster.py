@@ -49,23 +49,42 @@ def private(tmp_path):
     import transformers
     from tokenizers import Tokenizer, models, pre_tokenizers
 
-    folder, small = tmp_path / "private", {"hidden_size": 32, "intermediate_size": 32, "num_hidden_layers": 1, "num_attention_heads": 2}
-    words = ["?", *sorted({word.lower() for label in LABELS for name in label for word in name.split()}), "brown", "spots"]
+    folder, small = (
+        tmp_path / "private",
+        {"hidden_size": 32, "intermediate_size": 32, "num_hidden_layers": 1, "num_attention_heads": 2},
+    )
+    words = [
+        "?",
+        *sorted({word.lower() for label in LABELS for name in label for word in name.split()}),
+        "brown",
+        "spots",
+    ]
     tokenizer = Tokenizer(models.WordLevel({word: n for n, word in enumerate(words)}, "?"))
     tokenizer.pre_tokenizer = pre_tokenizers.Whitespace()
     torch.manual_seed(0)
-    config = transformers.SiglipConfig(text_config=small | {"vocab_size": len(words)}, vision_config=small | {"image_size": 32})
+    config = transformers.SiglipConfig(
+        text_config=small | {"vocab_size": len(words)}, vision_config=small | {"image_size": 32}
+    )
     for part in (
         transformers.SiglipModel(config),
         transformers.SiglipImageProcessor(size={"height": 32, "width": 32}),
         transformers.PreTrainedTokenizerFast(tokenizer_object=tokenizer, pad_token="?"),
     ):
         part.save_pretrained(folder / "model")
-    (folder / "model/tokenizer_config.json").write_text('{"tokenizer_class": "PreTrainedTokenizerFast", "pad_token": "?"}')
+    (folder / "model/tokenizer_config.json").write_text(
+        '{"tokenizer_class": "PreTrainedTokenizerFast", "pad_token": "?"}'
+    )
     for number in range(40):
-        (path := folder / "photos" / ",".join(LABELS[number % 4]) / f"{number}.png").parent.mkdir(parents=True, exist_ok=True)
-        Image.fromarray(np.random.default_rng(number).integers(0, 256, (3, 3, 3), dtype="uint8")).resize((48, 48)).save(path)
-    agents = "".join(f"[agent.{name}]\nprovider = contrastive\nmodel = private/model\nreading = {name}\n" for name in ("names", "symptoms"))
+        (path := folder / "photos" / ",".join(LABELS[number % 4]) / f"{number}.png").parent.mkdir(
+            parents=True, exist_ok=True
+        )
+        Image.fromarray(np.random.default_rng(number).integers(0, 256, (3, 3, 3), dtype="uint8")).resize((48, 48)).save(
+            path
+        )
+    agents = "".join(
+        f"[agent.{name}]\nprovider = contrastive\nmodel = private/model\nreading = {name}\n"
+        for name in ("names", "symptoms")
+    )
     Path("settings.ini").write_text(f"[study]\nagents = names, symptoms\ndata = private/photos\n{agents}")
     return folder
 
@@ -88,7 +107,15 @@ def cluster(tmp_path, private):
             return process
 
         def worker(name, dies_at=0):
-            return start(name, "worker", "--no-nanny", "--nthreads=1", "--local-directory=.", "--preload=preload.py", dies_at=dies_at)
+            return start(
+                name,
+                "worker",
+                "--no-nanny",
+                "--nthreads=1",
+                "--local-directory=.",
+                "--preload=preload.py",
+                dies_at=dies_at,
+            )
 
         scheduler = start("scheduler", "scheduler", "--port", "0")
         while not (tmp_path / "scheduler.json").exists() or not (tmp_path / "scheduler.json").read_text().endswith("}"):
@@ -108,7 +135,9 @@ def test_killing_a_worker_changes_no_verdict_and_the_run_resumes_anywhere(cluste
         spread = vp.Study(scheduler=cluster.address).panda()
         assert (doomed.poll(), survivor.poll()) == (-9, None)
         assert 40 * 3 - 7 <= len(Path("survivor/encoded").read_text()) <= 40 * 3
-        pd.testing.assert_frame_equal(spread.drop(columns=["confidence", "reply"]), alone.drop(columns=["confidence", "reply"]))
+        pd.testing.assert_frame_equal(
+            spread.drop(columns=["confidence", "reply"]), alone.drop(columns=["confidence", "reply"])
+        )
         pd.testing.assert_frame_equal(vp.Study().panda(), spread)
 
         survivor.kill()

@@ -13,9 +13,11 @@ from loopback import numbered_photo
 from scripted import LABELS
 
 import vida_panda as vp
+from vida_panda.agents.receipts import read_receipts
 from vida_panda.agents.store import Store
 from vida_panda.agents.symptoms import Symptoms
 from vida_panda.data.taxonomy import Label
+from vida_panda.study.album import album
 from vida_panda.study.calibrating import read_calibration
 from vida_panda.study.settings import load_settings
 
@@ -49,6 +51,12 @@ def test_a_stored_run_and_the_files_that_users_write(stored):
     assert settings.tasks["grades"].grades["severe"] == 2
     assert Symptoms(Path(settings.agents["describing"].symptoms)).of(Label("Rice", "Blast")) == ("grey spindles",)
     assert len(read_calibration("calibration.json").in_truth) == 114
+
+
+def test_a_stored_receipt_and_list_of_photos(stored):
+    (receipt,) = read_receipts(Path("batches"))
+    assert (receipt.id, receipt.name_of(receipt.keys[0])) == ("batch_1", "0123456789abcdef-1")
+    assert len(album(vp.Run("run"), Path("photos"))["Apple,Scab/2.bmp"].read()) > 3000
 
 
 def test_newer_formats_are_refused_and_left_alone(stored, cli):

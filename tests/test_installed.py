@@ -1,58 +1,14 @@
 """The wheel, outside the checkout, with no torch, photos, keys or network."""
 
 import json
-import os
-import subprocess
-import sys
-import zipfile
 from pathlib import Path
 
 import pandas as pd
-import pytest
-from conftest import ROOT, tables_of
+from conftest import tables_of
+from explorers import EXPLORERS, opens
 from test_debate import check_tables
 
 import vida_panda as vp
-
-# Every Python started here, kernels included, finds the extra [local] absent and the network closed.
-WITHOUT_EXTRAS = """
-import socket, sys
-from importlib.machinery import PathFinder
-find = PathFinder.find_spec
-ABSENT = {"torch", "transformers", "huggingface_hub", "sentencepiece", "nbdev", "fastcore"}
-PathFinder.find_spec = lambda name, *a, **k: None if name in ABSENT else find(name, *a, **k)
-resolve = socket.getaddrinfo
-socket.getaddrinfo = lambda host, *a, **k: resolve(host, *a, **k) if host in ("127.0.0.1", "localhost") else sys.exit(host)
-"""
-
-
-@pytest.fixture(scope="session")
-def installed(tmp_path_factory):
-    """Runs `vida-panda` from a wheel that was built from the sdist."""
-    folder = tmp_path_factory.mktemp("installed")
-    listed = subprocess.check_output(["git", "ls-files", "-co", "--exclude-standard"], cwd=ROOT, text=True).splitlines()
-    for name in (name for name in listed if (ROOT / name).is_file()):
-        (folder / "source" / name).parent.mkdir(parents=True, exist_ok=True)
-        (folder / "source" / name).write_bytes((ROOT / name).read_bytes())
-    subprocess.run(
-        [sys.executable, "-m", "build", "--no-isolation", "-o", folder, folder / "source"],
-        check=True,
-        capture_output=True,
-    )
-    with zipfile.ZipFile(next(folder.glob("*.whl"))) as wheel:
-        wheel.extractall(folder / "site")
-    (folder / "site/sitecustomize.py").write_text(WITHOUT_EXTRAS)
-    main = "import sys, vida_panda.study.cli as cli; assert '/site/' in cli.__file__; sys.exit(cli.main())"
-
-    def run(*arguments, status=0):
-        environment = os.environ | {"PYTHONPATH": str(folder / "site")}
-        done = subprocess.run(
-            [sys.executable, "-c", main, *map(str, arguments)], env=environment, capture_output=True, text=True
-        )
-        assert done.returncode == status, done.stderr
-        return done
-
-    return run
 
 
 def test_hosted_agents_debate_with_no_extras(installed, panel, server):
@@ -79,6 +35,18 @@ def test_reproduce_offline(installed):
     )
     assert run.manifest["calls"] == 0 and "skipped" not in set(vp.Run("again/semantic").tables["judge_scores"].status)
     assert not any("data:image/jpeg" in page.read_text() for page in run.folder.rglob("*.html"))
+
+    debates, tasks = set(EXPLORERS) - {"ageval"}, set(EXPLORERS) - {"debates", "rate"}
+    kinds = {
+        "vida": debates,
+        "ablation": debates,
+        "semantic": debates,
+        "calibration": debates,
+        "ageval": tasks,
+        "retrieval": tasks,
+        ".": set(),
+    }
+    assert {name: opens(run.folder / name) for name in kinds} == kinds
 
     for experiment in ("semantic", "bullseye"):
         installed("run", experiment, "--study", "keyless", "--offline", "--out", experiment)

@@ -1,5 +1,6 @@
 """Seeded property tests of the parsers, the vote, the sampling and the metrics."""
 
+import io
 import json
 import math
 from collections import Counter
@@ -8,6 +9,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from PIL import Image
 from scipy import stats
 from sklearn.metrics import f1_score
 
@@ -15,7 +17,8 @@ from vida_panda.agents.question import Reply
 from vida_panda.analysis.metrics import class_f1, f1, nmae
 from vida_panda.analysis.stats import mcnemar, wilson
 from vida_panda.data.collection import Specimen
-from vida_panda.data.photos import Photo
+from vida_panda.data.photos import Photo, UnreadablePhoto
+from vida_panda.data.pixels import as_jpeg, decode, measure
 from vida_panda.data.sampling import pilot
 from vida_panda.data.taxonomy import Label, read_taxonomy
 from vida_panda.methods.fewshot import at_random, read_prediction
@@ -177,3 +180,20 @@ def test_mcnemar_is_the_papers_formula_and_wilson_holds_the_share(b, c, same):
     assert test == pytest.approx((b, c, chi2, stats.chi2.sf(chi2, 1)))
     low, high = wilson(b, b + same)
     assert 0 <= low <= b / (b + same) <= high <= 1
+
+
+@given(st.integers(0, 600), st.binary(max_size=4), st.integers(0, 800))
+def test_a_damaged_jpeg_is_refused_before_the_run_or_can_be_sent(at, junk, cut):
+    Image.radial_gradient("L").resize((24, 16)).convert("RGB").save(
+        file := io.BytesIO(), "JPEG", comment="Hilltop Farm"
+    )
+    whole = file.getvalue()
+    measure(Photo.of(whole))  # so that its header is known to be sound
+    photo = Photo.of((whole[:at] + junk + whole[at + len(junk) :])[: cut if cut < 100 or cut > 600 else None])
+    try:
+        size = measure(photo)
+    except UnreadablePhoto:
+        return
+    if max(size) < 100:
+        sent = as_jpeg(photo, 100)
+        assert b"Hilltop" not in sent and decode(Photo.of(sent)).size == size

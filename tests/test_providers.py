@@ -204,3 +204,35 @@ def test_agents_check_explains_each_failure(panel, server, cli):
         and "No such model -- Check the agent's model" in result.out
         and "Raise max_tokens" in result.out
     )
+
+
+@pytest.mark.parametrize(("provider", "model"), [("anthropic", "claude"), ("openrouter", "anthropic/claude")])
+def test_claude_is_shown_the_shared_prefix_and_nothing_else(panel, server, provider, model):
+    panel(2).settings.write_text(server.agent("alpha", provider, model=model) + server.agent("bravo", "xai"))
+    server.script = lambda request: debater(request, "alpha")
+    vp.Study(agents="alpha,bravo", data="photos").panda()
+    for request in server.requests:
+        marked = ["cache_control" in block for block in request.body["messages"][-1]["content"]]
+        assert marked == [request.model == model and request.round == 1, False]
+        assert str(request.body).count("cache_control") == (request.model == model)
+    assert len({request.headers["x-grok-conv-id"] for request in server.requests if request.model == "bravo"}) == 1
+
+
+def test_a_long_prefix_is_written_once_and_its_reads_are_billed_as_cached(panel, server):
+    panel(8, input_price=10, output_price=0, cached_price=1)
+    Path("prompts").mkdir()
+    Path("prompts/diagnose.txt").write_text("Look closely. " * 400)
+    written = threading.Event()
+
+    def script(request):
+        usage = {
+            "input_tokens": 100,
+            "cache_read_input_tokens" if written.is_set() else "cache_creation_input_tokens": 2000,
+        }
+        time.sleep(0.05)
+        written.set()
+        return Raw(200, {"content": [{"type": "text", "text": debater(request)}], "usage": usage})
+
+    server.script = script
+    costs = vp.Study(agents="bravo", prompts="prompts").vida().cost
+    assert sorted(1e6 * costs) == pytest.approx([100 * 10 + 2000 * 1] * 7 + [100 * 10 + 2000 * 12.5])

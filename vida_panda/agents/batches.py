@@ -115,7 +115,8 @@ class Batches:
                 except Fatal as error:  # sending them again would fail in the same way
                     reason = self._trouble[agent.name] = str(error)
                 except Transient as error:
-                    reason, _ = str(error), error.billed and self._ledger[agent.name].charge(error.billed)
+                    reason = str(error)
+                    self._ledger[agent.name].charge(error.billed or Reply(""))
                 else:
                     del missing[result.id]
                     self.collected.add(key)

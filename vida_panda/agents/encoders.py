@@ -54,7 +54,7 @@ def encode_views(
         "vision",
         weights,
         device,
-        lambda: (load_model(weights, "AutoModel", device, "vision_model"), weights.load("AutoImageProcessor")),
+        lambda: (load_model(weights, "AutoModel", device), weights.load("AutoImageProcessor")),
     )
     results, images = dict[int, str | UnreadablePhoto](), {}
     for place, (content, name) in enumerate(wanted):
@@ -77,7 +77,7 @@ def encode_phrases(weights: Weights, device: str, texts: Sequence[str]) -> list[
         "text",
         weights,
         device,
-        lambda: (load_model(weights, "AutoModel", device, "text_model"), weights.load("AutoTokenizer")),
+        lambda: (load_model(weights, "AutoModel", device), weights.load("AutoTokenizer")),
     )
     if not hasattr(model, "get_text_features"):
         raise InputError(f"{weights.source} cannot encode text. Use it with provider = reference.")

@@ -152,7 +152,7 @@ class HostedAgent(Agent):
     def most_cost(self, question: Question) -> float | None:
         "The most that a call can cost; None if the price is unknown."
         (read, written), price = self.tokens(question, at_most=True), self.price
-        return price and (read * max(price.input, price.written) + written * price.output) / 1e6
+        return (read * max(price.input, price.written) + written * price.output) / 1e6 if price else None
 
     def primes(self, question: Question) -> bool:
         shared = question.system + "".join(part for part in question.parts[: question.shared] if isinstance(part, str))

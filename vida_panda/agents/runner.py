@@ -34,7 +34,7 @@ def _stand_in(agent: Agent, question: Question, key: str, share: float) -> Reply
     if not isinstance(agent, HostedAgent):
         return Reply(text, STAND_IN)
     read, written = agent.tokens(question)
-    cost = agent.price and share * (read * agent.price.input + written * agent.price.output) / 1e6
+    cost = share * (read * agent.price.input + written * agent.price.output) / 1e6 if agent.price else None
     return Reply(text, STAND_IN, input_tokens=read, output_tokens=written, cost=cost, date="")
 
 # %% ../../nbs/library/1_agents/13_runner.ipynb #c93bb268

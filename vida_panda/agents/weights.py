@@ -6,7 +6,6 @@
 __all__ = ['has_local_extra', 'NeedsLocalExtra', 'need_local_extra', 'Weights', 'load_model', 'loaded', 'unload']
 
 # %% ../../nbs/library/1_agents/14_weights.ipynb #2eff54e3
-import gc
 import importlib.util
 import os
 import platform
@@ -14,6 +13,7 @@ import re
 import threading
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -106,23 +106,23 @@ class Weights:
             ) from None
 
 # %% ../../nbs/library/1_agents/14_weights.ipynb #f3bfa6e6
-def _use_onednn(part: Any) -> None:
+def _use_onednn(model: Any) -> None:
     import torch
 
-    for layer in part.modules():
+    def linear(weight: Any, bias: Any, x: Any) -> Any:
+        return torch.ops.mkldnn._linear_pointwise(x, weight, bias, "none", [], "")
+
+    try:
+        linear(torch.zeros(2, 2), None, torch.zeros(1, 2))
+    except (AttributeError, RuntimeError):
+        return
+    for layer in model.modules():
         if type(layer) is torch.nn.Linear:
-            try:
-                packed = torch.ops.mkldnn._reorder_linear_weight(layer.weight.detach(), 196)
-                torch.ops.mkldnn._linear_pointwise(torch.zeros(1, layer.in_features), packed, None, "none", [], "")
-            except (AttributeError, RuntimeError):
-                return
-            layer.forward = lambda x, weight=packed, bias=layer.bias: torch.ops.mkldnn._linear_pointwise(
-                x, weight, bias, "none", [], ""
-            )
+            layer.forward = partial(linear, layer.weight, layer.bias)
 
 
-def load_model(weights: Weights, loader: str, device: str, part: str = "") -> Any:
-    "A float32 model on `device`. Naming the only `part` that will run keeps the rest out of memory."
+def load_model(weights: Weights, loader: str, device: str) -> Any:
+    "A float32 model on `device`."
     need_local_extra(weights.source)
     import torch
 
@@ -130,7 +130,7 @@ def load_model(weights: Weights, loader: str, device: str, part: str = "") -> An
     if device == "auto":
         device = "cuda" if torch.cuda.is_available() else "mps" if torch.backends.mps.is_available() else "cpu"
     if device == "cpu" and platform.machine().lower() in ("x86_64", "amd64"):
-        _use_onednn(getattr(model, part, model))
+        _use_onednn(model)
     try:
         return model.to(device)
     except (RuntimeError, AssertionError) as error:
@@ -150,5 +150,5 @@ def loaded(kind: str, weights: Weights, device: str, load: Callable[[], Any]) ->
 
 def unload(kind: str | None = None) -> None:
     "Give back the memory of one `kind` of model, or of all."
-    if [_LOADED.pop(key, None) is None for key in list(_LOADED) if kind in (None, key[0])]:
-        gc.collect()
+    for key in [key for key in list(_LOADED) if kind in (None, key[0])]:
+        _LOADED.pop(key, None)

@@ -53,13 +53,13 @@ def polls(table: pd.DataFrame) -> Iterator[Poll]:
             for c in ("said", "confidence")
         )
         ballots = Ballots(said.fillna(BLANK).to_numpy(int), confidence.to_numpy(float), len(names))
-        scale = (
+        values, span = (
             (np.array([value[name] for name in number]), its.high.iloc[0] - its.low.iloc[0])
             if ordered
             else (None, np.nan)
         )
         truth, copies = photos.label.map(number).to_numpy(int), pd.factorize(photos.get("sha256", photos.index))[0]
-        yield Poll(task, shots, ballots, truth, copies, *scale, its.stage.iloc[0], list(agents), list(number))
+        yield Poll(task, shots, ballots, truth, copies, values, span, its.stage.iloc[0], list(agents), list(number))
 
 # %% ../../nbs/library/3_analysis/13_rules.ipynb #3cb9076d
 FOLDS, REPEATS = 5, 20

@@ -63,12 +63,12 @@ def read_text(path: Path) -> str:
         raise InputError(f"Cannot read {path}: {error}") from None
 
 # %% ../../nbs/library/0_data/01_files.ipynb #2d38562f
-def write_atomically(path: Path, text: str) -> None:
-    "Replace `path` with `text` in one step."
+def write_atomically(path: Path, content: str | bytes) -> None:
+    "Replace `path` with `content` in one step."
     draft = path.with_name(f".{path.name}.{os.getpid()}.part")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
-        draft.write_text(text, encoding="utf-8", newline="\n")
+        draft.write_bytes(content.encode() if isinstance(content, str) else content)
         draft.replace(path)
     except OSError as error:
         raise InputError(f"Cannot write {path}: {error.strerror}. Free some space or choose another place.") from None

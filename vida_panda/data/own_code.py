@@ -46,7 +46,9 @@ class OwnCode:
             exec(compile(self._source, self.path, "exec"), vars(module))
         except Exception as error:
             raise self._blamed(error) from None
-        functions = {name: value for name, value in vars(module).items() if callable(value)}
+        functions: dict[str, Callable[..., Any]] = {
+            name: value for name, value in vars(module).items() if callable(value)
+        }
         if self.name not in functions:
             raise InputError(f"{self.path}: {unknown('function', self.name, functions or ['(none)'])}")
         return functions[self.name]

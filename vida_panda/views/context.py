@@ -70,10 +70,10 @@ class Context:
     def kind_note(self, agent: str) -> str:
         return "".join(KIND_NOTES.get(kind, kind) for kind in self.roster.kind[self.roster.agent == agent])
 
-    def thumbnail(self, image: str) -> str:
+    def thumbnail(self, image: str, side: int = 320) -> str:
         "A small JPEG as base64; empty if the photo is not at hand."
         try:
-            return base64.b64encode(as_jpeg(self.photos[image], 320, quality=80)).decode()
+            return base64.b64encode(as_jpeg(self.photos[image], side, quality=80)).decode()
         except (KeyError, UnreadablePhoto):
             return ""
 

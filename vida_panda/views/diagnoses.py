@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import pandas as pd
 
 from .context import Context, count
-from .report import Report, Section
+from .report import Lead, Report, Section, in_notebook
 from .transcripts import Card, Cell, Row, transcript
 
 # %% ../../nbs/library/4_views/12_diagnoses.ipynb #da26a6de
@@ -99,17 +99,22 @@ class Diagnoses(list[Verdict]):
             [Row("Your photos", "", nearest)],
         )
 
-    def _cards(self, most: int) -> Section:
+    def section(self, most: int) -> Section:
         rest = f"{len(self) - most:,} more photos are not shown." if len(self) > most else ""
         return Section("Diagnoses", *map(self._card, self[:most]), rest, *self.limits)
 
-    def report(self) -> Report:
+    @property
+    def finding(self) -> str:
         referred = (
             f"The panel looked at {count(len(self), 'photo')}, "
             f"and refers {sum(verdict['refer'] for verdict in self)} to an expert."
         )
-        finding = f"The panel's verdict: {_facts(self[0])[0][1]}." if len(self) == 1 else referred
-        return Report("A panel's diagnosis", finding, incomplete=self.incomplete, sections=[self._cards(300)])
+        return f"The panel's verdict: {_facts(self[0])[0][1]}." if len(self) == 1 else referred
+
+    def report(self) -> Report:
+        return Report("A panel's diagnosis", self.finding, incomplete=self.incomplete, sections=[self.section(300)])
 
     def _repr_html_(self) -> str:
-        return self._cards(20)._repr_html_()
+        return in_notebook(
+            "items", [Lead(self.finding), *filter(None, [self.incomplete]), *self.section(20).items], False
+        )

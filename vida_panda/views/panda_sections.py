@@ -22,7 +22,7 @@ from .claims_section import claims_section
 from .context import Context, count, p_value, percent, points
 from .debate_charts import DebateTables, debate_chart, verdict_grid
 from .report import Figure, Section, Table
-from .transcripts import Card, transcript
+from .transcripts import Card, transcript, vote_facts
 
 # %% ../../nbs/library/4_views/09_panda_sections.ipynb #f9799c5e
 def vote_sentence(consensus: pd.DataFrame, accuracy: dict[str, float]) -> str:
@@ -168,14 +168,7 @@ class PandaResults:
         return claims_section([*tested, claims.crop_claim(self.turns, self.margin)], self.turns.agent, self.context)
 
     def card(self, image: str) -> Card:
-        row = self.voted.set_index("image").fillna("none").loc[image]
-        stages = {"Truth": "true", "Vote before": "pre", "Vote after": "post"}
-        return transcript(
-            self.turns,
-            image,
-            self.context,
-            [(name, f"{row[f'{s}_crop']} / {row[f'{s}_disease']}") for name, s in stages.items()],
-        )
+        return transcript(self.turns, image, self.context, vote_facts(self.voted.set_index("image").loc[image]))
 
     def transcripts(self) -> Section:
         chosen = specimen_debates(self.turns, self.voted)

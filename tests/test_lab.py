@@ -1,0 +1,204 @@
+"""`vida-panda lab`, and every explorer on its start page, in real JupyterLab in Chromium.
+
+Set VIDA_PANDA_SCREENSHOTS to a folder to keep a picture of each.
+"""
+
+import json
+import os
+import re
+import shutil
+import socket
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import nbformat
+import pytest
+from conftest import ROOT, lacking
+from playwright.sync_api import expect, sync_playwright
+
+MOVED = """
+import os, shutil
+shutil.copytree(run.folder, "moved")
+os.remove("moved/photos.json"), os.environ.pop("VIDA_PANDA_DATA")
+vp.explore.debates("moved")
+"""
+QUIET = [
+    "--disable-background-networking",
+    "--disable-component-update",
+    "--disable-sync",
+    "--disable-quic",
+    "--disable-gpu",
+]
+
+
+@pytest.fixture
+def lab(panel, data, tmp_path, monkeypatch):
+    """The start page, after Run All. The user's copy has one more cell, and their settings seat scripted agents."""
+    if not (chromium := shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")):
+        lacking("Chromium on the PATH")
+    data("cddm-sample", "bean-leaf-lesions")
+    panel(4)
+    notebook = nbformat.read(ROOT / "nbs/start.ipynb", 4)
+    notebook.cells.append(nbformat.v4.new_code_cell(MOVED.strip()))
+    Path("notebooks").mkdir()
+    nbformat.write(notebook, "notebooks/start.ipynb")
+    for name in ("JUPYTER_CONFIG_DIR", "JUPYTER_DATA_DIR", "JUPYTER_RUNTIME_DIR", "JUPYTERLAB_SETTINGS_DIR"):
+        monkeypatch.setenv(name, str(tmp_path / ".jupyter"))
+    for name, settings in {
+        "notebook-extension/tracker": {"windowingMode": "none"},
+        "apputils-extension/notification": {"fetchNews": "false", "checkForUpdates": False},
+    }.items():
+        (path := tmp_path / f".jupyter/@jupyterlab/{name}.jupyterlab-settings").parent.mkdir(parents=True)
+        path.write_text(json.dumps(settings))
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    options = [
+        "--no-browser",
+        "--allow-root",
+        "--ip=127.0.0.1",
+        f"--port={port}",
+        "--IdentityProvider.token=t",
+        "--LabApp.extension_manager=readonly",
+    ]
+    with (
+        subprocess.Popen([Path(sys.executable).with_name("vida-panda"), "lab", "--", *options]) as process,
+        sync_playwright() as playwright,
+    ):
+        try:
+            while not list(tmp_path.glob(".jupyter/jpserver-*.json")):
+                assert process.poll() is None
+                time.sleep(0.2)
+            page = playwright.chromium.launch(executable_path=chromium, args=QUIET).new_page(
+                viewport={"width": 1500, "height": 1500}
+            )
+            page.route(
+                lambda url: not url.startswith(("http://127.0.0.1", "blob:", "data:")), lambda route: route.abort()
+            )
+            page.goto(f"http://127.0.0.1:{port}/?token=t")
+            page.get_by_text("| Idle").wait_for(timeout=90_000)
+            page.get_by_role("menuitem", name="Run", exact=True).click()
+            page.get_by_role("menuitem", name="Run All Cells", exact=True).click()
+            expect(
+                page.locator(".vp-explorer, .jp-OutputArea [data-mime-type='application/vnd.jupyter.error']").nth(7)
+            ).to_be_attached(timeout=300_000)
+            yield page
+        finally:
+            process.terminate()
+
+
+def choose(explorer, name, option, nth=0):
+    explorer.locator(".widget-dropdown", has=explorer.page.locator(f"label:text-is('{name}')")).nth(nth).locator(
+        "select"
+    ).select_option(label=option)
+
+
+def keep(explorer, name):
+    if folder := os.environ.get("VIDA_PANDA_SCREENSHOTS"):
+        explorer.page.wait_for_timeout(500)
+        explorer.screenshot(path=Path(folder, f"{name}.png"))
+
+
+def browse_debates(debates):
+    expect(debates).to_contain_text("114 photos.")
+    choose(debates, "Outcome", "corrected")
+    expect(debates).to_contain_text("photos where the vote went from wrong to right")
+    first = debates.locator("aside .quiet").inner_text()
+    debates.get_by_role("button", name="Next").click()
+    expect(debates.locator("aside .quiet")).not_to_have_text(first)
+    expect(debates.locator("aside img")).to_be_visible()
+    expect(debates.locator("td.changed").first).to_be_visible()
+    keep(debates, "debates")
+    choose(debates, "Outcome", "unsupported")
+    expect(debates).to_contain_text("No photo fits these filters.")
+    keep(debates, "debates-empty")
+
+
+def pick_a_cell(confusions):
+    choose(confusions, "By", "crop")
+    confusions.locator("path[aria-label*='Answer: Rice; Truth: Rice']").click(position={"x": 2, "y": 2})
+    expect(confusions).to_contain_text("The truth is Rice and the answer Rice")
+    expect(confusions.locator("aside img")).to_be_visible()
+    choose(confusions, "By", "disease")
+    confusions.locator("text[aria-label*='Answer: Late Blight; Truth: Late Blight']").click()
+    expect(confusions).to_contain_text("The truth is Late Blight and the answer Late Blight")
+    keep(confusions, "confusions")
+
+
+def build_a_panel(builder):
+    expect(builder).to_contain_text("The vote is right on 43.0% of 114 photos")  # Table 6's vote before the debate
+    builder.locator(".noUi-target").click(position={"x": 2, "y": 2})
+    expect(builder).to_contain_text("The vote is right on 41.2%")  # so cold that the best agent decides alone
+    choose(builder, "Rule", "confusion")
+    expect(builder).to_contain_text("held-out")
+    expect(builder.locator("path[aria-roledescription='bar']")).to_have_count(4)
+    keep(builder, "panel")
+    for seat in builder.get_by_role("checkbox").all():
+        seat.uncheck()
+    expect(builder).to_contain_text("Nobody is seated.")
+
+
+def compare(comparer):
+    choose(comparer, "Agent", "smolvlm")
+    choose(comparer, "Stage", "Round 3", nth=1)
+    expect(comparer).to_contain_text("B is better: on 114 shared photos, A is right on 0.9% and B on 46.5%")
+    keep(comparer, "compare")
+
+
+def rate(rater):
+    for done in range(12):
+        expect(rater).to_contain_text(f"{done} of 60 are rated")
+        assert not re.search("siglip|smolvlm|plant_", rater.inner_text())
+        rater.get_by_role("button", name=str(1 + done % 7), exact=True).click()
+    expect(rater).to_contain_text("12 of 60 are rated")
+    assert len(json.loads(Path("notebooks/runs/vida/ratings/me.json").read_text())["ratings"]) == 12
+    keep(rater, "rate")
+    rater.get_by_role("button", name="Compare with the judge").click()
+    expect(rater.locator("#agreement tbody tr")).to_have_count(2)
+    keep(rater, "rate-agreement")
+
+
+def see_bullseyes(examples):
+    choose(examples, "Model", "reference")
+    choose(examples, "Shots", "4")
+    choose(examples, "Examples", "without one")
+    expect(examples.locator(".tile img")).to_have_count(5)
+    expect(examples.locator(".tile.bullseye")).to_have_count(0)
+    choose(examples, "Answer", "right")  # it can only give a label that it was shown
+    expect(examples).to_contain_text("No photo fits these filters.")
+    choose(examples, "Examples", "with a bullseye")
+    expect(examples.locator(".tile.bullseye").first).to_be_visible()
+    keep(examples, "ageval")
+
+
+def upload(uploader):
+    def send(path):
+        with uploader.page.expect_file_chooser() as chooser:
+            uploader.get_by_role("button", name="Upload a photo").click()
+        chooser.value.set_files(path)
+
+    expect(uploader).to_contain_text("Your photo is sent to alpha, bravo and charlie")
+    send("settings.ini")
+    expect(uploader).to_contain_text("settings.ini gave no readable photo")
+    send("photos/Apple,Scab/secret-2.png")
+    expect(uploader).to_contain_text("Best guess: Apple / Scab", timeout=60_000)
+    expect(uploader).to_contain_text("Round 2")
+    keep(uploader, "diagnose")
+
+
+def miss_the_photo(moved):
+    expect(moved).to_contain_text("The photo is not at hand")
+    keep(moved, "missing-photo")
+
+
+def test_every_explorer(lab):
+    expect.set_options(timeout=20_000)
+    steps = browse_debates, pick_a_cell, build_a_panel, compare, rate, see_bullseyes, upload, miss_the_photo
+    for number, step in enumerate(steps):
+        step(lab.locator(".vp-explorer").nth(number))
+    assert "Traceback" not in lab.inner_text("body") and Path("notebooks/exports/debate.pdf").read_bytes().startswith(
+        b"%PDF"
+    )
+    links = re.findall(r"\]\((\S+\.ipynb)\)", Path("notebooks/start.ipynb").read_text())
+    assert len(links) == 16 and all(Path("notebooks", link).is_file() for link in links)

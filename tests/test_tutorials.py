@@ -1,0 +1,50 @@
+"""Every tutorial, with the answers to its exercises, from the wheel: no torch, no key and no network."""
+
+import re
+
+import nbformat
+import pytest
+from conftest import ROOT
+from nbclient import NotebookClient
+
+TUTORIALS = sorted(path.name for path in ROOT.glob("nbs/tutorials/*.ipynb"))
+
+# What each tutorial's prose says of its results, checked in its own kernel.
+CLAIMS = {
+    "1": "assert summary.right.is_monotonic_decreasing and (run.tables['agents'].eval('crop - disease') > 0.2).all()",
+    "2": "assert 0.07 < sweep['T'][sweep['GPT-4.1'] > 0.5].max() < 0.14\n"
+    "assert (pairs['both wrong'] > pairs['if independent'] + 0.08).all(axis=None)\n"
+    "assert not (run.tables['rules'].query('rule != \"ceiling\"').gain_low > 0).any()",
+    "3": "assert power(114, (c - b) / 114) < 0.5 and power(1219, 0.02) < 0.8 and test.p_approx.iloc[0] > 0.05",
+    "4": "assert not changes[changes.agent != 'smolvlm'].unsupported.any() and caught[\"to a peer's\"]\n"
+    "assert run.tables['influence'].query('target == \"smolvlm\"').eval('citations - changes').sum() > 0",
+    "5": "assert 'published' in whose and change.groupby('examples').points.mean().pipe(lambda m: m.iloc[0] > 10 > 3 > m.iloc[1])",
+    "6": "assert vp.Study(**mine).estimate('ageval').calls.tolist() == [48, 48] and run.manifest['calls'] == 0",
+    "7": "assert 'boldest (own)' in set(run.tables['rules'].rule) and turns.query('agent == \"follower\"').unsupported.any()\n"
+    "assert (predictions.query('agent == \"browner\"').eval('prediction == label')).all()",
+}
+
+
+def test_there_are_seven():
+    assert [name[0] for name in TUTORIALS] == list(CLAIMS)
+
+
+@pytest.mark.parametrize("name", TUTORIALS)
+def test_tutorial(name, site, data, monkeypatch, tmp_path):
+    data("cddm-sample", "ageval-results")
+    monkeypatch.setenv("PYTHONPATH", str(site))
+    (tmp_path / "settings.ini").write_text(
+        "[study]\nagents = gpt-4.1\njudge = gpt-5.4\ndata = absent\nlimit = 5\nrounds = 5\n"
+    )
+    notebook = nbformat.read(site / "vida_panda/_shipped/nbs/tutorials" / name, 4)
+    prose = "\n".join(cell.source for cell in notebook.cells if cell.cell_type == "markdown")
+    answers = re.findall(r"<details><summary>Answer</summary>\s+```python\n(.*?)```", prose, re.S)
+    assert len(answers) >= 2 and re.search(r"^> .*\?$", prose, re.M)
+    lesson = len(notebook.cells)
+    installed = "assert '/site/' in vp.__file__"
+    notebook.cells += [nbformat.v4.new_code_cell(code) for code in (installed, CLAIMS[name[0]], *answers)]
+
+    NotebookClient(notebook, timeout=300).execute()
+    shown = [output.get("data", {}) for cell in notebook.cells[:lesson] for output in cell.get("outputs", ())]
+    assert any("image/svg+xml" in data or "image/png" in data or "<img" in data.get("text/html", "") for data in shown)
+    assert all(cell.outputs for cell in notebook.cells[-len(answers) :])
