@@ -5,7 +5,7 @@ READY := $(VENV)/.ready
 TORCH := torch==2.13.0
 export PATH := $(abspath $(BIN)):$(PATH)
 
-.PHONY: demo test lint export check-export
+.PHONY: demo test lint export check-export bench docs
 
 demo: $(READY)
 	$(BIN)/vida-panda demo
@@ -29,6 +29,29 @@ export: $(READY)
 check-export: export
 	@changed="$$(git status --porcelain -- nbs vida_panda)"; test -z "$$changed" || \
 		{ echo "$$changed"; echo "The export is out of step with the notebooks: run make export, and commit."; exit 1; }
+
+# `make bench ONLY=scale` runs one. inspect_ai, a baseline, gets an environment of its own.
+bench: $(READY) .bench/inspect/.ready
+	$(BIN)/python benchmarks/run.py $(ONLY)
+
+.bench/inspect/.ready:
+	$(PYTHON) -m venv .bench/inspect
+	.bench/inspect/bin/pip install -q inspect_ai==0.3.298 'openai>=3.76,<4'
+	touch $@
+
+# nbdev prepares the library's notebooks. The manual and the other notebooks keep their places around them, so links hold.
+docs: $(READY)
+	@command -v quarto >/dev/null || { echo "The site needs Quarto on the PATH: see quarto.org, or conda-forge's package quarto."; exit 1; }
+	rm -rf _proc build/site _docs
+	$(BIN)/nbdev-proc-nbs
+	mkdir -p build/site/nbs
+	cp -R _proc/library nbs/tutorials nbs/experiments build/site/nbs
+	cp -R docs figures assets settings.ini CONTRIBUTING.md CITATION.cff LICENSE build/site
+	cp README.md build/site/index.md
+	mv build/site/docs/_quarto.yml build/site
+	quarto render build/site --quiet
+	mv build/site/_docs _docs
+	@echo "Open _docs/index.html"
 
 # On Linux, PyPI's torch is a CUDA build of several GB. Without a GPU, take a CPU build:
 # from wherever pip is already set to look, else from PyTorch's own index.

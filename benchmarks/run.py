@@ -26,6 +26,7 @@ HERE = Path(__file__).parent.absolute()
 COMMAND = Path(sys.executable).with_name("vida-panda")
 PAPER_PHOTOS, ALL_OF_CDDM, DEBATE_CONNECTIONS = 1219, 137_000, 16
 UNEVEN = ("uneven-30", "uneven-60", "uneven-100")
+SEVEN = [f"instant-{number}" for number in range(7)]
 SDK = ("openai.resources.chat", "aiohttp")  # the bare loop has imported these before its clock starts
 
 
@@ -34,7 +35,7 @@ class Bench:
 
     def __init__(self, url: str, kept: Path, inspect_python: Path) -> None:
         self._url, self._kept, self._inspect_python = url, kept, inspect_python
-        connections = {"steady": 64, "instant": 64} | dict.fromkeys(UNEVEN, DEBATE_CONNECTIONS)
+        connections = dict.fromkeys(("steady", "instant", *SEVEN), 64) | dict.fromkeys(UNEVEN, DEBATE_CONNECTIONS)
         Path("settings.ini").write_text(
             "".join(
                 f"[agent.{name}]\nprovider = compatible\nmodel = {name}\nbase_url = {url}/v1\nconcurrency = {most}\n"
@@ -135,6 +136,23 @@ class Bench:
         bare = self._baseline("load_models", *models)
         ours = measure(COMMAND, "diagnose", leaves[1 + 37 * next(_RUNS) % (len(leaves) - 1)], "--cache", cache)
         yield Result("diagnose / importing torch and loading its models", ours.seconds, bare.seconds, 1.3)
+
+    def widgets(self) -> Iterator[Result]:
+        """On seven agents alone, a debate of three, and AgEval's published predictions."""
+        runs, photos = (
+            [self._kept / name for name in ("alone", "debate", "published")],
+            ("--data", self._photos(PAPER_PHOTOS)),
+        )
+        commands = (
+            ("vida", *photos, "--agents", ",".join(SEVEN)),
+            ("panda", *photos, "--agents", ",".join(SEVEN[:3])),
+            ("ageval", "-p", "source", "published"),
+        )
+        for run, command in zip(runs, commands, strict=True):
+            if not (run / "manifest.json").exists():
+                measure(COMMAND, "run", *command, "--out", run, "--cache", "widgets")
+        worst = measure(sys.executable, HERE / "widgets.py", *runs).own_seconds
+        yield Result("The slowest control of any explorer", 1000 * worst, None, 200, "ms")
 
     def scale(self) -> Iterator[Result]:
         """All of CDDM's number, killed after a tenth of the replies, and resumed."""

@@ -1,3 +1,4 @@
+import json
 import os
 import socket
 import subprocess
@@ -93,6 +94,21 @@ def cli(capsys):
 @pytest.fixture
 def quick_retries(monkeypatch):
     monkeypatch.setattr("vida_panda.agents.caller.backoff", lambda attempt, retry_after: 0.001)
+
+
+@pytest.fixture
+def no_kernel(monkeypatch):
+    """Runs an experiment's cells in this process, for tests that are not about papermill. A kernel takes seconds to start."""
+
+    def execute(experiment, parameters, draft, handoff):
+        notebook, names = json.loads((ROOT / f"nbs/experiments/{experiment}.ipynb").read_text()), {}
+        with monkeypatch.context() as patch:
+            patch.setenv("VIDA_PANDA_HANDOFF", json.dumps({**handoff, "draft": str(draft)}))
+            for cell in (cell for cell in notebook["cells"] if cell["cell_type"] == "code"):
+                exec("".join(cell["source"]), names)
+                names |= json.loads(json.dumps(dict(parameters), default=str)) if cell["metadata"] else {}
+
+    monkeypatch.setattr("vida_panda.study.execute.execute", execute)
 
 
 def lacking(what):

@@ -44,6 +44,6 @@ def opens(run):
     opened = set()
     for name, explorer in EXPLORERS.items():
         widget = explorer(run)
-        assert all(text_of(widget).strip() for _ in (None, *moves(widget)))
+        assert repr(widget) and all(text_of(widget).strip() for _ in (None, *moves(widget)))
         opened |= set() if isinstance(widget, ipywidgets.HTML) else {name}
     return opened

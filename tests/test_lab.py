@@ -79,10 +79,12 @@ def lab(panel, data, tmp_path, monkeypatch):
             page.goto(f"http://127.0.0.1:{port}/?token=t")
             page.get_by_text("| Idle").wait_for(timeout=90_000)
             page.get_by_role("menuitem", name="Run", exact=True).click()
-            page.get_by_role("menuitem", name="Run All Cells", exact=True).click()
-            expect(
-                page.locator(".vp-explorer, .jp-OutputArea [data-mime-type='application/vnd.jupyter.error']").nth(7)
-            ).to_be_attached(timeout=300_000)
+            page.locator(".lm-Menu [data-command='runmenu:run-all']").click()
+            ended = page.get_by_role("heading", name="Debates in moved").or_(
+                page.get_by_text(re.compile("Traceback|InputError"))
+            )
+            ended.first.wait_for(timeout=300_000)
+            assert page.locator(".vp-explorer").count() == 8, ended.first.inner_text()
             yield page
         finally:
             process.terminate()
@@ -117,11 +119,11 @@ def browse_debates(debates):
 
 def pick_a_cell(confusions):
     choose(confusions, "By", "crop")
-    confusions.locator("path[aria-label*='Answer: Rice; Truth: Rice']").click(position={"x": 2, "y": 2})
+    confusions.locator("path[aria-label*='Answer: Rice; Truth: Rice']").click(force=True)
     expect(confusions).to_contain_text("The truth is Rice and the answer Rice")
     expect(confusions.locator("aside img")).to_be_visible()
     choose(confusions, "By", "disease")
-    confusions.locator("text[aria-label*='Answer: Late Blight; Truth: Late Blight']").click()
+    confusions.locator("path[aria-label*='Answer: Late Blight; Truth: Late Blight']").click(force=True)
     expect(confusions).to_contain_text("The truth is Late Blight and the answer Late Blight")
     keep(confusions, "confusions")
 

@@ -7,6 +7,10 @@ import subprocess
 import pytest
 from conftest import ROOT
 
+import vida_panda as vp
+from vida_panda.agents.own_agent import Asked
+from vida_panda.agents.question import Question
+
 PICTURE = re.compile(
     rb"^(\xff\xd8\xff|\x89PNG|GIF8|RIFF|II\*\0|MM\0\*)|image/(jpeg|png|gif|webp)\W{1,12}(base64,)?[\w+/]{100}|<image\b"
 )
@@ -52,3 +56,26 @@ def test_recordings_are_small_and_say_which_weights_made_them():
         if line["key"].startswith("reply:") and line["value"].get("finish") != "rejected"
     ]
     assert all(re.search("@[0-9a-f]{12}$", reply["served"]) for reply in replies)
+
+
+def test_the_public_names():
+    """A name may join these lists. None may leave."""
+
+    def public(thing):
+        return {name for name in dir(thing) if not name.startswith("_")}
+
+    assert public(vp) == {
+        "run",
+        "diagnose",
+        "reproduce",
+        "explore",
+        "Study",
+        "Run",
+        "InputError",
+        "CacheError",
+        "Incomplete",
+    }
+    assert public(vp.Study) == {"vida", "panda", "ageval", "estimate"}
+    assert public(vp.Run) == {"finding", "complete", "report", "turns", "tables", "figures", "export"}
+    assert set(vp.explore.__all__) == {"debates", "confusions", "panel", "ageval", "compare", "rate", "diagnose"}
+    assert public(Asked(Question("", ()))) == {"image", "choices", "examples", "round", "own", "peers", "prompt"}

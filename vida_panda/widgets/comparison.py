@@ -84,11 +84,16 @@ class RunComparer(Explorer):
             )
         found = compared(a, b)
         better, worse = found.gains > 0, found.gains < 0
-        tally = (
-            f"B did better on {better.sum():,} and A on {worse.sum():,}. "
-            "Left out as unshared, unscored, copies or labelled differently: "
-            f"{len(whole[0]) - len(a):,} of A's and {len(whole[1]) - len(b):,} of B's."
+        tally, left = (
+            f"B did better on {better.sum():,} and A on {worse.sum():,}.",
+            [len(side) - len(a) for side in whole],
         )
+        if any(left):
+            tally += (
+                " Left out as unshared, unscored, copies or labelled differently: {:,} of A's and {:,} of B's.".format(
+                    *left
+                )
+            )
         places = found.gains.index[
             {"they differ": better | worse, "B did better": better, "A did better": worse}[self._where.value]
         ]

@@ -92,7 +92,12 @@ class ConfusionExplorer(Explorer):
         above = [self._stage, self._agent, *[self._level] * debate]
         matrix = w.Box([self._chart], layout={"overflow": "auto"})
         parts = row(*above), matrix, row(self._cell, self._pager), self._pane
-        self._open(f"Confusions in {subject.name}: click a cell", [*above, self._cell], *parts, caveats=subject.caveats)
+        self._open(
+            f"Confusions in {subject.name}",
+            [*above, self._cell],
+            *parts,
+            caveats=["Click a cell. Blue is right, and darker is a larger share of its row.", *subject.caveats],
+        )
 
     def _clicked(self, change: Any) -> None:
         for point in change.new.value[:1]:

@@ -33,11 +33,11 @@ class ReplyRater(Explorer):
         self._scores = [w.Button(description=str(score), layout={"width": "44px"}) for score in range(11)]
         for score, button in enumerate(self._scores):
             button.on_click(partial(self._rated, score))
-        self._compare = w.ToggleButton(description="Compare with the judge", layout={"width": "auto"})
-        self._compare.observe(lambda _: self._draw(), "value")
+        self._comparing = w.ToggleButton(description="Compare with the judge", layout={"width": "auto"})
+        self._comparing.observe(lambda _: self._draw(), "value")
         self._pager.place(len(items))
         self._to_unrated()
-        parts = row(w.Label("Your score"), w.HBox(self._scores)), row(self._pager, self._compare), self._pane
+        parts = row(w.Label("Your score"), w.HBox(self._scores)), row(self._pager, self._comparing), self._pane
         self._open("Rate replies", [], *parts, caveats=[f"Each score is saved at once, in {path}."])
 
     @property
@@ -96,14 +96,14 @@ class ReplyRater(Explorer):
         item, given = self._items[self._pager.place(len(self._items))], read_sheet(self._path).ratings
         done, (lowest, _) = sum(each.id in given for each in self._items), RANGES[item.case.metric]
         for score, button in enumerate(self._scores):
-            button.disabled = score < lowest or self._compare.value
+            button.disabled = score < lowest or self._comparing.value
             button.button_style = "primary" if item.id in given and given[item.id].score == score else ""
         progress = f"{done} of {len(self._items)} are rated." + " That is all of them." * (done == len(self._items))
         return [
             progress,
             *(
                 self._compared()
-                if self._compare.value
+                if self._comparing.value
                 else [Rubric(item.text, self._context.thumbnail(item.case.image))]
             ),
         ]

@@ -1,0 +1,99 @@
+"""The manual's commands and samples, as a reader would type them.
+
+The reader's default agents are scripted ones on the loopback interface, and stand wherever the manual names a hosted model.
+"""
+
+import re
+import shlex
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+from batch_server import BatchServer
+from conftest import ROOT
+from scripted import AGENTS, debater
+
+from vida_panda.agents.spec import AgentSpec
+from vida_panda.study.cli import parser
+from vida_panda.study.options import Options
+from vida_panda.study.settings import load_settings
+
+PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted(ROOT.glob("docs/*.md"))]
+FENCED = re.compile(r"^```(\w+)\n(.*?)^```", re.M | re.S)
+ELSEWHERE = {  # commands that a slower test runs for real
+    "vida-panda lab": "test_lab.py",
+    "vida-panda reproduce --offline": "test_installed.py",
+    "vida-panda diagnose my-leaf.jpg --reference": "test_local_models.py",
+    "vida-panda demo --scheduler": "test_cluster.py",
+    "dask ": "test_cluster.py",
+}
+
+
+@pytest.fixture
+def reader(panel, server, data):
+    data("cddm-sample", "ageval-results", "bean-leaf-lesions")
+    photos = panel(20).photos
+    for folder in ("my-photos", "my-classes", "cddm/images"):
+        shutil.copytree(photos, folder)
+    shutil.copy(next(photos.rglob("*.png")), "my-leaf.jpg")
+    seats = AGENTS | {"my-model": "compatible", "gpt-5.6-luna": "openai", "claude-haiku": "anthropic"}
+    sections = "".join(server.agent(name, provider, model="alpha") for name, provider in seats.items())
+    Path("settings.ini").write_text(f"[study]\nagents = {', '.join(AGENTS)}\n{sections}")
+    BatchServer(
+        server, lambda request: '{"prediction": "Healthy"}' if "prediction" in request.text else debater(request)
+    )
+
+
+def run_command(line, cli):
+    program, *arguments = shlex.split(line, comments=True)
+    if program == "make":
+        subprocess.run(["make", "--dry-run", *arguments], cwd=ROOT, check=True, capture_output=True)
+    elif any(line.startswith(start) for start in ELSEWHERE):
+        assert program == "dask" or parser().parse_args(arguments)
+    elif program == "papermill":
+        subprocess.run([program, ROOT / arguments[0], *arguments[1:]], check=True, capture_output=True)
+    else:
+        if "runs/panda" in arguments:
+            assert cli("run", "panda", "--data", "my-photos").status == 0
+        result = cli(*arguments)
+        assert program == "vida-panda" and result.status == (3 if "--batch" in arguments else 0), result.err
+
+
+@pytest.mark.parametrize(
+    "page", [page for page in PAGES if FENCED.search(page.read_text())], ids=lambda page: page.name
+)
+def test_every_sample_runs(page, reader, cli, no_kernel):
+    names = {}
+    for language, text in FENCED.findall(page.read_text()):
+        if language == "ini":
+            Path("sample.ini").write_text(text)
+            assert load_settings({"settings": "sample.ini", "study": "paper" if "[study.paper]" in text else None})
+        elif language == "sh":
+            for line in text.splitlines():
+                run_command(line, cli)
+        elif file := re.match(r"# (\w+\.py)\n", text):
+            Path(file[1]).write_text(text)
+        else:
+            assert language == "python"
+            Path("settings.ini").unlink(missing_ok=True)  # the samples replay the default panel
+            exec(text, names)
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_every_link_leads_somewhere(page):
+    for target, _, anchor in (link.partition("#") for link in re.findall(r"\]\((?!http)([^)]+)\)", page.read_text())):
+        assert (path := page.parent / target if target else page).is_file(), target
+        headings = re.findall(r"(?m)^#+ (.*)", path.read_text()) if anchor else []
+        assert not anchor or anchor in [re.sub(r"[^\w -]", "", text).lower().replace(" ", "-") for text in headings], (
+            anchor
+        )
+
+
+def test_every_setting_is_in_the_manual():
+    text = (ROOT / "docs/settings.md").read_text()
+    assert {key for key in (*Options.model_fields, *AgentSpec.model_fields) if f"`{key}`" not in text} == {
+        "study",
+        "settings",
+        "name",
+    }
