@@ -10,6 +10,8 @@ format:
   html:
     theme: cosmo
     toc: true
+    grid:
+      body-width: 1100px
     html-math-method: mathml
 
 website:

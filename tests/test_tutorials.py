@@ -12,11 +12,11 @@ TUTORIALS = sorted(path.name for path in ROOT.glob("nbs/tutorials/*.ipynb"))
 # What each tutorial's prose says of its results, checked in its own kernel.
 CLAIMS = {
     "1": "assert summary.right.is_monotonic_decreasing and (run.tables['agents'].eval('crop - disease') > 0.2).all()",
-    "2": "assert 0.07 < sweep['T'][sweep['GPT-4.1'] > 0.5].max() < 0.14\n"
+    "2": "assert 0.12 < sweep['T'][sweep['GPT-4.1'] > 0.5].max() < 0.14\n"
     "assert (pairs['both wrong'] > pairs['if independent'] + 0.08).all(axis=None)\n"
     "assert not (run.tables['rules'].query('rule != \"ceiling\"').gain_low > 0).any()",
     "3": "assert power(114, (c - b) / 114) < 0.5 and power(1219, 0.02) < 0.8 and test.p_approx.iloc[0] > 0.05",
-    "4": "assert not changes[changes.agent != 'smolvlm'].unsupported.any() and caught[\"to a peer's\"]\n"
+    "4": "assert not changes[changes.agent != 'smolvlm'].unsupported.any() and caught[\"to a peer's\"] and caught.said == caught.truth\n"
     "assert run.tables['influence'].query('target == \"smolvlm\"').eval('citations - changes').sum() > 0",
     "5": "assert 'published' in whose and change.groupby('examples').points.mean().pipe(lambda m: m.iloc[0] > 10 > 3 > m.iloc[1])",
     "6": "assert vp.Study(**mine).estimate('ageval').calls.tolist() == [48, 48] and run.manifest['calls'] == 0",

@@ -20,7 +20,7 @@ from .errors import InputError, unknown
 from .files import read_text
 
 # %% ../../nbs/library/0_data/17_own_code.ipynb #a4b663b7
-ADDRESS = re.compile(r"(.+\.py):(\w+)")
+ADDRESS = re.compile(r"(.+\.py):(\w+)", re.I)
 
 
 class OwnCode:

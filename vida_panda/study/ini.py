@@ -45,10 +45,10 @@ _CODE = ("model", "rule", "agents", "panel", "task_agents")
 def _anchored(key: str, value: str, folder: Path) -> str:
     "A path as seen from the settings file. A value that may instead be a name is a path only if something is there."
     value = re.sub(r"""^["'“‘]([^"'“”‘’]*)["'”’]$""", r"\1", value)
-    if ".py:" in value:  # the addresses of a user's own functions
+    if ".py:" in value.lower():  # the addresses of a user's own functions
         return (
             re.sub(
-                r"[^,\s][^,\n]*\.py:\w+",
+                r"[^,\s][^,\n]*\.(?i:py):\w+",
                 lambda found: str(folder / Path(found[0].replace("\\", "/")).expanduser()),
                 value,
             )

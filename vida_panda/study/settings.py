@@ -154,7 +154,10 @@ def load_settings(given: Mapping[str, Any]) -> Settings:
         raise unknown("study", chosen.study, ["default", *studies])
     for title in [title for title in own if title.startswith("study")]:
         Options.read(own[title], f"{path.name} [{title}]")
-    values = _overlay(packaged["study"], own.get("study", {})) | packaged.get(f"study.{chosen.study}", {})
+    defaults = {
+        key: value for key, value in own.get("study", {}).items() if chosen.study != "tutorial" or key == "cache"
+    }
+    values = _overlay(packaged["study"], defaults) | packaged.get(f"study.{chosen.study}", {})
     values = _overlay(_overlay(values, own.get(f"study.{chosen.study}", {})), given)
     specs = {
         name: AgentSpec.read(keys | {"name": name}, f"{path.name} [agent.{name}]")

@@ -130,6 +130,7 @@ class AgEvalResults:
                     f"ageval-{shots}-shot",
                     charts.comparison_chart(table, shots, self.context),
                     f"The {shots}-shot scores with their intervals.",
+                    leads=shots == self.ends[1],
                 )
             )
         return Section(

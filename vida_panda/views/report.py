@@ -93,6 +93,7 @@ class Figure:
     chart: Any
     caption: str
     on_page: bool = True
+    leads: bool = False  # stands for the run in a notebook; by default the first figure does
     form = "figure"
 
     @cached_property

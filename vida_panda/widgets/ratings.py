@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Literal, NamedTuple
 
 import pandas as pd
-from pydantic import BaseModel
+from pydantic import BaseModel, ValidationError
 
 from ..agents.store import fingerprint
 from ..data.errors import InputError
@@ -81,9 +81,11 @@ def read_sheet(path: Path) -> Sheet:
     text = read_text(path) if path.exists() else "{}"
     try:
         return Sheet.model_validate_json(text)
-    except ValueError:
+    except ValidationError as error:
+        where = " ".join([*map(str, error.errors()[0]["loc"]), error.errors()[0]["msg"]])
         raise InputError(
-            f"{path} is damaged or from a newer vida-panda, and is left as it is. Repair it, upgrade, or give another rater."
+            f"{path} is damaged or from a newer vida-panda ({where}), and is left as it is. "
+            "Repair it, upgrade, or give another rater."
         ) from None
 
 

@@ -24,7 +24,7 @@ from .explorer import Explorer, page
 class Uploader(Explorer):
     def __init__(self, diagnose: Callable[[list[Path]], Diagnoses], panel: str) -> None:
         super().__init__()
-        self._diagnose, self.diagnoses = diagnose, list[Any]()
+        self._diagnose = diagnose
         self._upload = w.FileUpload(
             accept="image/*,.heic", multiple=True, description="Upload a photo", layout={"width": "190px"}
         )
@@ -48,7 +48,7 @@ class Uploader(Explorer):
                 found = self._diagnose(paths)
             except (InputError, Incomplete, CacheError, OSError) as error:
                 raise InputError(unplaced(str(error))) from None
-            self.diagnoses, shown = found, found.section(20).items
+            shown = found.section(20).items
             for card in (item for item in shown if isinstance(item, Card)):
                 card.image = unplaced(card.image)
             return [Lead(found.finding), found.incomplete, *shown]

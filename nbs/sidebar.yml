@@ -1,0 +1,187 @@
+website:
+  sidebar:
+    contents:
+      - nbdev.yml
+      - sidebar.yml
+      - start.ipynb
+      - section: experiments
+        contents:
+          - experiments/ablation.ipynb
+          - experiments/ageval.ipynb
+          - experiments/bullseye.ipynb
+          - experiments/calibration.ipynb
+          - experiments/consensus.ipynb
+          - experiments/panda.ipynb
+          - experiments/retrieval.ipynb
+          - experiments/semantic.ipynb
+          - experiments/vida.ipynb
+      - section: library
+        contents:
+          - library/7_explore.ipynb
+          - library/8_package.ipynb
+          - section: data
+            contents:
+              - library/data/00_errors.ipynb
+              - library/data/01_files.ipynb
+              - library/data/02_photos.ipynb
+              - library/data/03_jpeg.ipynb
+              - library/data/04_pixels.ipynb
+              - library/data/05_tables.ipynb
+              - library/data/06_taxonomy.ipynb
+              - library/data/07_collection.ipynb
+              - library/data/08_sampling.ipynb
+              - library/data/09_downloads.ipynb
+              - library/data/10_printed.ipynb
+              - library/data/11_checked.ipynb
+              - library/data/12_tasks.ipynb
+              - library/data/13_task_labels.ipynb
+              - library/data/14_task_samples.ipynb
+              - library/data/15_task_downloads.ipynb
+              - library/data/16_authors.ipynb
+              - library/data/17_own_code.ipynb
+          - section: agents
+            contents:
+              - library/agents/00_question.ipynb
+              - library/agents/01_providers.ipynb
+              - library/agents/02_spec.ipynb
+              - library/agents/03_store.ipynb
+              - library/agents/04_recordings.ipynb
+              - library/agents/05_agent.ipynb
+              - library/agents/06_pricing.ipynb
+              - library/agents/07_failures.ipynb
+              - library/agents/08_wire.ipynb
+              - library/agents/09_hosted.ipynb
+              - library/agents/10_ledger.ipynb
+              - library/agents/11_gate.ipynb
+              - library/agents/12_loops.ipynb
+              - library/agents/13_caller.ipynb
+              - library/agents/14_batch_apis.ipynb
+              - library/agents/15_receipts.ipynb
+              - library/agents/16_batches.ipynb
+              - library/agents/17_runner.ipynb
+              - library/agents/18_weights.ipynb
+              - library/agents/19_machine.ipynb
+              - library/agents/20_cluster.ipynb
+              - library/agents/21_encoders.ipynb
+              - library/agents/22_local.ipynb
+              - library/agents/23_symptoms.ipynb
+              - library/agents/24_zero_shot.ipynb
+              - library/agents/25_examples.ipynb
+              - library/agents/26_contrastive.ipynb
+              - library/agents/27_reference.ipynb
+              - library/agents/28_generative.ipynb
+              - library/agents/29_own_agent.ipynb
+              - library/agents/30_seating.ipynb
+          - section: methods
+            contents:
+              - library/methods/00_prompts.ipynb
+              - library/methods/01_matching.ipynb
+              - library/methods/02_fields.ipynb
+              - library/methods/03_parsing.ipynb
+              - library/methods/04_turns.ipynb
+              - library/methods/05_vida.ipynb
+              - library/methods/06_variants.ipynb
+              - library/methods/06_voting.ipynb
+              - library/methods/07_panda.ipynb
+              - library/methods/08_grading.ipynb
+              - library/methods/09_judge.ipynb
+              - library/methods/10_proxy.ipynb
+              - library/methods/11_fewshot.ipynb
+              - library/methods/12_rules.ipynb
+              - library/methods/13_retrieval.ipynb
+              - library/methods/14_calibration.ipynb
+          - section: analysis
+            contents:
+              - library/analysis/00_stats.ipynb
+              - library/analysis/01_accuracy.ipynb
+              - library/analysis/02_difficulty.ipynb
+              - library/analysis/03_consensus.ipynb
+              - library/analysis/04_dynamics.ipynb
+              - library/analysis/05_panels.ipynb
+              - library/analysis/06_semantic.ipynb
+              - library/analysis/07_claims.ipynb
+              - library/analysis/08_metrics.ipynb
+              - library/analysis/09_scores.ipynb
+              - library/analysis/10_baselines.ipynb
+              - library/analysis/11_uniformity.ipynb
+              - library/analysis/12_bullseye.ipynb
+              - library/analysis/13_answers.ipynb
+              - library/analysis/14_rules.ipynb
+              - library/analysis/15_retrieval.ipynb
+              - library/analysis/16_coverage.ipynb
+              - library/analysis/17_comparison.ipynb
+              - library/analysis/18_agreement.ipynb
+          - section: views
+            contents:
+              - library/views/00_report.ipynb
+              - library/views/01_export.ipynb
+              - library/views/02_context.ipynb
+              - library/views/03_marks.ipynb
+              - library/views/04_transcripts.ipynb
+              - library/views/05_vida_charts.ipynb
+              - library/views/06_debate_charts.ipynb
+              - library/views/07_semantic_charts.ipynb
+              - library/views/08_claims_section.ipynb
+              - library/views/09_vida_sections.ipynb
+              - library/views/10_panda_sections.ipynb
+              - library/views/11_ablation_sections.ipynb
+              - library/views/12_semantic_sections.ipynb
+              - library/views/13_diagnoses.ipynb
+              - library/views/14_against_print.ipynb
+              - library/views/15_ageval_charts.ipynb
+              - library/views/16_ageval_sections.ipynb
+              - library/views/17_bullseye_sections.ipynb
+              - library/views/19_consensus_sections.ipynb
+              - library/views/20_retrieval_sections.ipynb
+              - library/views/21_calibration_sections.ipynb
+            href: library/views/18_index.ipynb
+          - section: widgets
+            contents:
+              - library/widgets/00_explorer.ipynb
+              - library/widgets/01_debates.ipynb
+              - library/widgets/02_confusions.ipynb
+              - library/widgets/03_panels.ipynb
+              - library/widgets/04_examples.ipynb
+              - library/widgets/05_comparison.ipynb
+              - library/widgets/06_ratings.ipynb
+              - library/widgets/07_rater.ipynb
+              - library/widgets/08_uploader.ipynb
+          - section: study
+            contents:
+              - library/study/00_options.ipynb
+              - library/study/01_ini.ipynb
+              - library/study/02_settings.ipynb
+              - library/study/03_session.ipynb
+              - library/study/04_output.ipynb
+              - library/study/05_saved.ipynb
+              - library/study/06_leaves.ipynb
+              - library/study/07_judging.ipynb
+              - library/study/08_designs.ipynb
+              - library/study/09_task_photos.ipynb
+              - library/study/10_benchmark.ipynb
+              - library/study/11_beyond.ipynb
+              - library/study/12_calibrating.ipynb
+              - library/study/13_asking.ipynb
+              - library/study/14_experiments.ipynb
+              - library/study/15_album.ipynb
+              - library/study/16_record.ipynb
+              - library/study/17_execute.ipynb
+              - library/study/18_notebook.ipynb
+              - library/study/19_study.ipynb
+              - library/study/20_own_classes.ipynb
+              - library/study/21_diagnose.ipynb
+              - library/study/22_reproduce.ipynb
+              - library/study/23_subject.ipynb
+              - library/study/24_housekeeping.ipynb
+              - library/study/25_lab.ipynb
+              - library/study/26_commands.ipynb
+              - library/study/27_cli.ipynb
+      - section: tutorials
+        contents:
+          - tutorials/1_one_leaf.ipynb
+          - tutorials/2_the_vote.ipynb
+          - tutorials/3_did_debate_help.ipynb
+          - tutorials/4_sycophancy.ipynb
+          - tutorials/5_bullseyes.ipynb
+          - tutorials/6_your_own.ipynb
+          - tutorials/7_write_your_own.ipynb
