@@ -83,7 +83,8 @@ def test_every_sample_runs(page, reader, cli, no_kernel):
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_every_link_leads_somewhere(page):
     for target, _, anchor in (link.partition("#") for link in re.findall(r"\]\((?!http)([^)]+)\)", page.read_text())):
-        assert (path := page.parent / target if target else page).is_file(), target
+        path = page.parent / target if target else page
+        assert path.is_file(), target
         headings = re.findall(r"(?m)^#+ (.*)", path.read_text()) if anchor else []
         assert not anchor or anchor in [re.sub(r"[^\w -]", "", text).lower().replace(" ", "-") for text in headings], (
             anchor
