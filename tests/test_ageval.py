@@ -16,6 +16,8 @@ from vida_panda.data.task_labels import labelled_photos
 from vida_panda.data.task_samples import photo_id, published_sample
 from vida_panda.study.settings import load_settings
 
+pytestmark = pytest.mark.usefixtures("no_kernel")
+
 TASKS = load_settings({}).tasks
 
 

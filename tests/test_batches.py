@@ -21,6 +21,8 @@ import vida_panda as vp
 from vida_panda.agents.batch_apis import split
 from vida_panda.agents.providers import PROVIDERS
 
+pytestmark = pytest.mark.usefixtures("no_kernel")
+
 BOTH = pytest.mark.parametrize("agent", ["alpha", "bravo"], ids=["openai", "anthropic"])
 CALL = (500 * 2 + 50 * 10) / 1e6  # the list price of each scripted reply
 

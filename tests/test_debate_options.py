@@ -10,6 +10,8 @@ from scripted import AGENTS, LABELS, debater
 
 import vida_panda as vp
 
+pytestmark = pytest.mark.usefixtures("no_kernel")
+
 
 def final(turns):
     return turns[turns["round"] == 3].set_index(["image", "agent"]).disease

@@ -56,7 +56,11 @@ def run_command(line, cli):
     else:
         if "runs/panda" in arguments:
             assert cli("run", "panda", "--data", "my-photos").status == 0
-        result = cli(*arguments)
+        pilot = ["-p", "limit", "2"] * ("bean-leaf-lesions" in arguments)
+        with pytest.MonkeyPatch.context() as patch:
+            if "reproduce" in arguments:  # with AgEval's photos at hand, even a dry run would load models to find examples
+                patch.delenv("VIDA_PANDA_DATA")
+            result = cli(*arguments, *pilot)
         assert program == "vida-panda" and result.status == (3 if "--batch" in arguments else 0), result.err
 
 

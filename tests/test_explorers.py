@@ -14,6 +14,8 @@ from scripted import debater
 
 import vida_panda as vp
 
+pytestmark = pytest.mark.usefixtures("no_kernel")
+
 HOSTILE = "<img src=x onerror=alert(1)>"
 
 

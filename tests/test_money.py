@@ -11,6 +11,8 @@ from scripted import debater
 
 import vida_panda as vp
 
+pytestmark = pytest.mark.usefixtures("no_kernel")
+
 PRICES = {"input_price": 2, "output_price": 8}
 
 

@@ -13,6 +13,8 @@ from scripted import debater
 
 import vida_panda as vp
 
+pytestmark = pytest.mark.usefixtures("no_kernel")
+
 KEY = "sk-test-0123456789abcdef"
 
 

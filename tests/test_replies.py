@@ -13,6 +13,8 @@ from vida_panda.agents.question import Reply
 from vida_panda.data.taxonomy import read_taxonomy
 from vida_panda.methods.parsing import read_answer
 
+pytestmark = pytest.mark.usefixtures("no_kernel")
+
 CDDM = read_taxonomy("cddm")
 PEERS = ["gpt-4.1", "gpt-4.1-mini", "grok-4.20-fast", "qwen-vl"]
 PLAIN = "Crop Category: Tomato\nDisease Category: Early Blight\nDiseased: Yes\nReasoning: Rings.\nConfidence: 0.8"

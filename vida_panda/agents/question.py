@@ -64,7 +64,7 @@ class Question:
         return self.photos[-1]
 
 # %% ../../nbs/library/1_agents/00_question.ipynb #908a8b4f
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Reply:
     "What came back, and what it cost. For a rejected request, `text` is the provider's reason."
 

@@ -11,6 +11,7 @@ import json
 import sqlite3
 from collections.abc import Iterator, Mapping
 from contextlib import closing, suppress
+from dataclasses import fields
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -29,7 +30,8 @@ _REPLY, _BLANK = TypeAdapter(Reply), Reply("", date="")
 
 def to_record(reply: Reply) -> dict[str, Any]:
     "A reply as it is stored: without the fields that are at their defaults."
-    return {name: value for name, value in vars(reply).items() if name == "text" or value != getattr(_BLANK, name)}
+    values = {field.name: getattr(reply, field.name) for field in fields(reply)}
+    return {name: value for name, value in values.items() if name == "text" or value != getattr(_BLANK, name)}
 
 
 def from_record(record: Any) -> Reply | None:

@@ -12,6 +12,7 @@ import platform
 import re
 import threading
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -97,6 +98,11 @@ class Weights:
         if "HF_HUB_DISABLE_PROGRESS_BARS" not in os.environ:
             enable_progress_bars()
         options |= {"trust_remote_code": False} | ({} if self.in_folder else {"revision": self.version})
+        # Left to itself, transformers asks the hub about optional files each time, and retries for a minute if offline.
+        # A tokenizer is not tried from the disk first, since it would quietly make do with some of its files.
+        if loader not in ("AutoTokenizer", "AutoProcessor"):
+            with suppress(OSError, ValueError):
+                return getattr(transformers, loader).from_pretrained(self.source, local_files_only=True, **options)
         try:
             return getattr(transformers, loader).from_pretrained(self.source, **options)
         except (OSError, ValueError) as error:

@@ -33,7 +33,7 @@ def _absent() -> bytes:
     raise UnreadablePhoto("only its hash is known here. Point --data or VIDA_PANDA_DATA at the photos")
 
 # %% ../../nbs/library/0_data/02_photos.ipynb #6929628c
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Photo:
     "The content of a photo. With only a `digest`, it still finds its replies in the cache."
 

@@ -61,7 +61,7 @@ def read_peers(text: str, peers: Sequence[str], own: str = "") -> tuple[str, ...
     return tuple(sorted(named - {own}))
 
 # %% ../../nbs/library/2_methods/03_parsing.ipynb #dc28cba8
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Answer:
     "What a reply says."
 

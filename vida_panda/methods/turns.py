@@ -8,6 +8,7 @@ __all__ = ['SCORED', 'COLUMNS', 'Turn', 'tidy_table']
 # %% ../../nbs/library/2_methods/04_turns.ipynb #3aaf3004
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from itertools import islice
 
 import pandas as pd
 
@@ -20,7 +21,7 @@ from .parsing import Answer
 SCORED = ("ok", "unparsed")
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Turn:
     "One agent's part in one round on one photo."
 
@@ -61,6 +62,10 @@ def _row(specimen: Specimen[Label], turn: Turn) -> tuple[object, ...]:
 
 
 def tidy_table(specimens: Sequence[Specimen[Label]], turns: Iterable[Iterable[Turn]]) -> pd.DataFrame:
-    "The table of each specimen's `turns`."
-    rows = [_row(specimen, turn) for specimen, its_turns in zip(specimens, turns, strict=True) for turn in its_turns]
-    return pd.DataFrame(rows, columns=list(COLUMNS)).astype(COLUMNS)
+    "The table of each specimen's `turns`. It is built in parts, since pandas copies what it converts."
+    rows = (_row(specimen, turn) for specimen, its_turns in zip(specimens, turns, strict=True) for turn in its_turns)
+    parts = [
+        pd.DataFrame(some, columns=list(COLUMNS)).astype(COLUMNS)
+        for some in iter(lambda: list(islice(rows, 10_000)), [])
+    ]
+    return pd.concat(parts, ignore_index=True) if parts else pd.DataFrame(columns=list(COLUMNS)).astype(COLUMNS)

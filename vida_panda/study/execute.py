@@ -6,6 +6,8 @@
 __all__ = ['HANDOFF', 'execute', 'output_of', 'handoff_of', 'run']
 
 # %% ../../nbs/library/6_study/17_execute.ipynb #c828d72b
+import ctypes
+import gc
 import json
 import logging
 import os
@@ -13,6 +15,7 @@ import shutil
 import subprocess
 import tempfile
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -87,6 +90,13 @@ def handoff_of(session: Session) -> dict[str, Any]:
     return {"ledger": session.ledger.as_json(), "notes": session.notes}
 
 
+def _give_memory_back() -> None:
+    "The kernel is about to read all that this process has just dropped. glibc would keep those pages unless asked."
+    gc.collect()
+    with suppress(AttributeError, OSError, TypeError):
+        ctypes.CDLL(None).malloc_trim(0)
+
+
 def run(experiment: str, **options: Any) -> Run | pd.DataFrame:
     "Run an experiment and write its output folder. With `dry_run=True`, return the table of calls that it would make."
     check_parameters(experiment, options)
@@ -95,6 +105,10 @@ def run(experiment: str, **options: Any) -> Run | pd.DataFrame:
         return estimate_table(plan(session, DESIGNS[experiment]))
     check_output(out := output_of(session, experiment))
     ask(session, DESIGNS[experiment])
+    given, handoff, large = session.given, handoff_of(session), len(session.used) > 10_000
+    del session
+    if large:
+        _give_memory_back()
     with drafting(out) as draft:
-        execute(experiment, session.given, draft, handoff_of(session))
+        execute(experiment, given, draft, handoff)
     return Run(out)

@@ -23,7 +23,7 @@ from ..data.errors import InputError, some
 from ..data.files import read_text, write_atomically
 
 # %% ../../nbs/library/6_study/04_output.ipynb #99a8834d
-def as_csv(frame: pd.DataFrame) -> str:
+def as_csv(frame: pd.DataFrame, header: bool = True) -> str:
     def harmless(value: Any) -> Any:
         formula = (
             isinstance(value, str)
@@ -33,7 +33,7 @@ def as_csv(frame: pd.DataFrame) -> str:
         return "'" + value if formula else value
 
     text = {name: column.map(harmless) for name, column in frame.items() if not pd.api.types.is_numeric_dtype(column)}
-    return str(frame.assign(**text).to_csv(index=False, float_format="%.10g", lineterminator="\n"))
+    return str(frame.assign(**text).to_csv(index=False, header=header, float_format="%.10g", lineterminator="\n"))
 
 # %% ../../nbs/library/6_study/04_output.ipynb #0c862a9c
 RUN_FORMAT = 1

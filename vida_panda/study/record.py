@@ -123,15 +123,18 @@ def write_run(folder: Path, session: Session, experiment: str, report: Report, t
     manifest = manifest_of(session, experiment, report)
     files = {"report.html": report.html(), "manifest.json": "", "photos.json": album_file(session.used)}
     files |= {f"figures/{figure.name}.svg": figure.svg for figure in report.every(Figure)}
-    files |= {f"{name}.csv": as_csv(frame) for name, frame in tidy.items()}
     for table in report.every(Table):
         files[f"tables/{table.name}.csv"] = as_csv(table.frame)
         if table.published is not None:
             files[f"published/{table.name}.csv"] = as_csv(table.published)
     files["manifest.json"] = json.dumps(
-        manifest | {"files": sorted([*files, *(f"{name}.parquet" for name in tidy)])}, indent=1
+        manifest | {"files": sorted([*files, *(f"{name}.{kind}" for name in tidy for kind in ("csv", "parquet"))])},
+        indent=1,
     )
     for name, text in files.items():
         write_atomically(folder / name, text)
     for name, frame in tidy.items():
         frame.to_parquet(folder / f"{name}.parquet", index=False)
+        with (folder / f"{name}.csv").open("w", encoding="utf-8", newline="\n") as file:
+            for start in range(0, max(1, len(frame)), 10_000):  # a large table would take a gigabyte as one text
+                file.write(as_csv(frame[start : start + 10_000], header=not start))
