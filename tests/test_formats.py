@@ -4,6 +4,7 @@ The replies in them are scripted, and about the made-up photos below.
 """
 
 import json
+import pkgutil
 import shutil
 from pathlib import Path
 
@@ -57,6 +58,11 @@ def test_a_stored_receipt_and_list_of_photos(stored):
     (receipt,) = read_receipts(Path("batches"))
     assert (receipt.id, receipt.name_of(receipt.keys[0])) == ("batch_1", "0123456789abcdef-1")
     assert len(album(vp.Run("run"), Path("photos"))["Apple,Scab/2.bmp"].read()) > 3000
+
+
+def test_what_a_users_copy_of_an_experiment_calls_is_still_there(stored):
+    calls = json.loads(Path("notebook-calls.json").read_text())
+    assert [name for name, used in calls.items() if set(used) - set(dir(pkgutil.resolve_name(name)))] == []
 
 
 def test_newer_formats_are_refused_and_left_alone(stored, cli):

@@ -125,9 +125,14 @@ class ContrastiveAgent(LocalAgent):
         scores = self.workshop.fact("beliefs", self.key(Question("", (photo,), taxonomy=taxonomy)), compute)
         return dict(zip(taxonomy.labels, scipy.special.softmax(scores), strict=True))
 
-    def sees_plant(self, photo: Photo) -> bool:
+    def sees_plant(self, photo: Photo, coming: Sequence[Photo] = ()) -> bool:
+        "The first time that it must look, it orders the `coming` photos too, so that they can share batches."
+
         def compute() -> bool:
             encoder = self.workshop.encoder(self.weights[0], self.spec.device)
+            self.workshop.shared(
+                (self.name, "looking"), lambda: [encoder.order(each, "whole photo") for each in coming]
+            )
             return plant_probability(encoder.photo(photo), encoder.phrases) >= 0.5
 
         return self.workshop.fact("plant", [self.weights[0].identity, photo.digest, PLANTS, NOT_PLANTS], compute)

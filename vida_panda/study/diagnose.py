@@ -56,7 +56,12 @@ def _unlabelled(session: Session, paths: Sequence[Path]) -> list[Specimen[Label]
 # %% ../../nbs/library/6_study/21_diagnose.ipynb #f05dbc30
 def _without_plant(session: Session, runner: Runner, clinic: Clinic, specimens: Sequence[Specimen[Label]]) -> set[str]:
     if lookers := [agent for agent in clinic.panel if isinstance(agent, ContrastiveAgent)]:
-        return set() if runner.mode == "plan" else {s.name for s in specimens if not lookers[-1].sees_plant(s.photo)}
+        photos = [specimen.photo for specimen in specimens]
+        return (
+            set()
+            if runner.mode == "plan"
+            else {s.name for s in specimens if not lookers[-1].sees_plant(s.photo, photos)}
+        )
 
     if not (readers := [agent for agent in clinic.panel if agent.spec.kind != "own"][:1]):
         return set()
