@@ -58,7 +58,7 @@ def run_command(line, cli):
             assert cli("run", "panda", "--data", "my-photos").status == 0
         pilot = ["-p", "limit", "2"] * ("bean-leaf-lesions" in arguments)
         with pytest.MonkeyPatch.context() as patch:
-            if "reproduce" in arguments:  # with AgEval's photos at hand, even a dry run would load models to find examples
+            if "reproduce" in arguments:  # with the tasks at hand, even a dry run loads models
                 patch.delenv("VIDA_PANDA_DATA")
             result = cli(*arguments, *pilot)
         assert program == "vida-panda" and result.status == (3 if "--batch" in arguments else 0), result.err
