@@ -3,6 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 READY := $(VENV)/.ready
 TORCH := torch==2.13.0
+INSTALL := $(BIN)/pip install -q $(INSTALL_FLAGS)
 export PATH := $(abspath $(BIN)):$(PATH)
 
 .PHONY: demo test lint export check-export bench docs
@@ -59,8 +60,8 @@ $(READY): pyproject.toml
 	@$(PYTHON) -c 'import sys; sys.exit(0 if sys.version_info >= (3, 11) else "Python 3.11 or later is needed: make PYTHON=python3.11")'
 	test -x $(BIN)/python || $(PYTHON) -m venv $(VENV)
 	if [ "$$(uname -s)" = Linux ] && ! nvidia-smi -L >/dev/null 2>&1; then \
-		$(BIN)/pip install -q '$(TORCH)+cpu' 2>/dev/null || \
-		$(BIN)/pip install -q '$(TORCH)' --index-url https://download.pytorch.org/whl/cpu; \
+		$(INSTALL) '$(TORCH)+cpu' 2>/dev/null || \
+		$(INSTALL) '$(TORCH)' --index-url https://download.pytorch.org/whl/cpu; \
 	fi
-	$(BIN)/pip install -q -e '.[local,cluster,dev]'
+	$(INSTALL) -e '.[local,cluster,dev]'
 	touch $@

@@ -61,7 +61,8 @@ def test_every_rule_names_a_class_unless_all_abstain_and_ignores_a_silent_agent(
 def test_copies_of_a_photo_cannot_teach_each_other(name):
     chance = np.random.default_rng(0)
     said, truth = chance.integers(0, 20, (60, 6)).repeat(4, 0), chance.integers(0, 20, 60).repeat(4)
-    poll = Poll("", 0, Ballots(said, np.full(said.shape, np.nan), 20), truth, np.arange(60).repeat(4), None, np.nan)
+    ballots = Ballots(said, np.full(said.shape, np.nan), 20)
+    poll = Poll("", 0, ballots, truth, np.arange(60).repeat(4), None, np.nan, "", [], [])
     assert (held_out(RULES[name], poll) == truth).mean() < 0.15
 
 

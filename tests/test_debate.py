@@ -126,7 +126,7 @@ def test_one_model_in_two_seats_is_asked_twice(panel, server):
 
 
 @pytest.mark.parametrize(("agents", "rounds"), [("alpha,bravo", 2), ("alpha,bravo,charlie", 4)])
-def test_agents_and_rounds_are_parameters(panel, server, agents, rounds):
+def test_agents_and_rounds_are_parameters(panel, server, no_kernel, agents, rounds):
     panel(10)
     run = vp.run("panda", agents=agents, rounds=rounds)
     assert len(server.requests) == 10 * len(agents.split(",")) * rounds
@@ -140,7 +140,7 @@ def test_the_panel_can_be_chosen_by_lineage(panel, server):
     assert len(server.requests) == 30 + 40
 
 
-def test_repeats_draw_fresh_replies_and_show_their_spread(panel, server):
+def test_repeats_draw_fresh_replies_and_show_their_spread(panel, server, no_kernel):
     panel(10)
     vp.Study().panda()
     server.script = lambda request: Says(debater(request, "alpha"), served="newer")

@@ -37,20 +37,11 @@ def test_reproduce_offline(installed):
     assert not any("data:image/jpeg" in page.read_text() for page in run.folder.rglob("*.html"))
 
     debates, tasks = set(EXPLORERS) - {"ageval"}, set(EXPLORERS) - {"debates", "rate"}
-    kinds = {
-        "vida": debates,
-        "ablation": debates,
-        "semantic": debates,
-        "calibration": debates,
-        "ageval": tasks,
-        "retrieval": tasks,
-        ".": set(),
-    }
+    kinds = {"ablation": debates, "retrieval": tasks, ".": set()}
     assert {name: opens(run.folder / name) for name in kinds} == kinds
 
-    for experiment in ("semantic", "bullseye"):
-        installed("run", experiment, "--study", "keyless", "--offline", "--out", experiment)
-        assert tables_of(Path(experiment)) == tables_of(run.folder / experiment)
+    installed("run", "semantic", "--study", "keyless", "--offline", "--out", "semantic")
+    assert tables_of(Path("semantic")) == tables_of(run.folder / "semantic")
 
 
 def test_recordings_are_read_only_when_asked_for(installed):

@@ -104,10 +104,12 @@ def test_a_kernel_interrupt_stops_the_spending_and_the_cell_can_be_run_again(pan
     server.script = slowly
     manager, client = start_new_kernel()
     try:
-        client.execute(DEBATE)
+        sent = client.execute(DEBATE)
         until(lambda: len(server.requests) > 30)
         manager.interrupt_kernel()
-        assert client.get_shell_msg(timeout=60)["content"]["ename"] == "KeyboardInterrupt"
+        while (reply := client.get_shell_msg(timeout=60))["parent_header"]["msg_id"] != sent:
+            pass  # a kernel that was slow to start answers each of the greetings that it was sent meanwhile
+        assert reply["content"]["ename"] == "KeyboardInterrupt"
         time.sleep(0.3)
         stopped_at = len(server.requests)
         time.sleep(0.5)

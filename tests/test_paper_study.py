@@ -35,7 +35,7 @@ def paper(server):
     return {"study": "paper", "data": "photos"}
 
 
-def test_all_four_experiments_with_the_requests_worked_out_beforehand(paper, server):
+def test_all_four_experiments_with_the_requests_worked_out_beforehand(paper, server, no_kernel):
     # 24 diseased photos keep 6 of the 8 healthy ones: 30 photos, and a subsample of 10.
     expected = {
         "vida": 30 * 7 + 30 * 7 * 2,  # Round 1, and two scores for each turn
