@@ -1,3 +1,4 @@
+import importlib
 import json
 import os
 import socket
@@ -108,6 +109,8 @@ def no_kernel(monkeypatch):
                 exec("".join(cell["source"]), names)
                 names |= json.loads(json.dumps(dict(parameters), default=str)) if cell["metadata"] else {}
 
+    for module in ("notebook", "reproduce"):  # these must import the real one
+        importlib.import_module(f"vida_panda.study.{module}")
     monkeypatch.setattr("vida_panda.study.execute.execute", execute)
 
 

@@ -33,7 +33,7 @@ ELSEWHERE = {  # commands that a slower test runs for real
 @pytest.fixture
 def reader(panel, server, data):
     data("cddm-sample", "ageval-results", "bean-leaf-lesions")
-    photos = panel(20).photos
+    photos = panel(24).photos
     for folder in ("my-photos", "my-classes", "cddm/images"):
         shutil.copytree(photos, folder)
     shutil.copy(next(photos.rglob("*.png")), "my-leaf.jpg")
