@@ -16,6 +16,8 @@ from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
+from pydantic import TypeAdapter
+
 from . import wire
 from .agent import Agent, Fatal, Rejected, Transient
 from .failures import classify
@@ -55,6 +57,7 @@ def _connect(spec: AgentSpec, key: str) -> Any:
 
 # %% ../../nbs/library/1_agents/09_hosted.ipynb #84450562
 MAX_REPLY_CHARACTERS, MAX_RESPONSE_BYTES = 200_000, 16 * 2**20
+_as_json = TypeAdapter(wire.Json).dump_json  # several times as fast as the SDKs' encoder on a photo's base64
 
 
 async def _post(client: Any, spec: AgentSpec, body: wire.Json) -> bytes:
@@ -69,7 +72,7 @@ async def _post(client: Any, spec: AgentSpec, body: wire.Json) -> bytes:
     )
     content = bytearray()
     async with aclosing(
-        await client.post(path, body=body, cast_to=httpx2.Response, stream=True, options=options)
+        await client.post(path, content=_as_json(body), cast_to=httpx2.Response, stream=True, options=options)
     ) as raw:
         async for chunk in raw.aiter_bytes():
             content += chunk

@@ -8,7 +8,7 @@ __all__ = ['STAND_IN', 'Item', 'Mode', 'Outcome', 'Runner']
 # %% ../../nbs/library/1_agents/17_runner.ipynb #a8a80dd3
 import asyncio
 import sys
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Coroutine, Iterable, Sequence
 from typing import Any, Literal, NamedTuple, TypeVar
 
 from .agent import Agent
@@ -155,6 +155,10 @@ class Runner:
             )
         except NoAnswer as error:
             return Outcome(None, str(error))
+
+    async def together(self, turns: Iterable[Coroutine[Any, Any, Result]]) -> list[Result]:
+        "Several turns at once. A plan or a replay waits for nobody, so there they are quicker one after another."
+        return await together(turns) if self.mode == "live" else [await turn for turn in turns]
 
     def advance(self, turns: int = 1) -> None:
         "Move the progress bar."

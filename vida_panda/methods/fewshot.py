@@ -17,7 +17,6 @@ from typing import Any
 import pandas as pd
 
 from ..agents.agent import Agent
-from ..agents.loops import together
 from ..agents.question import PREDICTION, Blank, Example, Question, Reply
 from ..agents.runner import Runner
 from ..data.authors import prediction_table
@@ -135,7 +134,8 @@ def few_shot(
             "shots": len(shown),
         }
         asked["examples"] = [(photo_id(task, example.name, example.label), example.label) for example in shown]
-        for agent, outcome in zip(agents, await together(runner.ask(agent, question) for agent in agents), strict=True):
+        outcomes = await runner.together(runner.ask(agent, question) for agent in agents)
+        for agent, outcome in zip(agents, outcomes, strict=True):
             prediction = read_prediction(outcome.reply, task) if outcome.reply and not outcome.unscored else None
             status = outcome.unscored or ("ok" if prediction else "unparsed")
             rows.append(

@@ -9,11 +9,11 @@ __all__ = ['ABRIDGED', 'IN_FULL', 'retold', 'debate_question', 'debate', 'panda'
 import textwrap
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import lru_cache
 
 import pandas as pd
 
 from ..agents.agent import Agent
-from ..agents.loops import together
 from ..agents.question import INFLUENCED_BY, NEW_EVIDENCE, Blank, Opinion, Question
 from ..agents.runner import Outcome, Runner
 from ..data.collection import Specimen
@@ -27,14 +27,18 @@ from .vida import Protocol, first_round, take_turn
 ABRIDGED, IN_FULL = 300, 3000  # characters of reasoning
 
 
+@lru_cache(maxsize=1024)  # each peer is told the same
+def _abridged(text: str, width: int) -> str:
+    return text if len(text) <= width else textwrap.wrap(text, width, max_lines=1, placeholder=" ...")[0]
+
+
 def retold(heading: str, turn: Turn, width: int) -> str:
     "A turn as an item of a prompt."
     answer = turn.answer
     if answer.label is None:
         return f"- {heading}: no usable diagnosis."
     confidence = "" if answer.confidence is None else f" (confidence {answer.confidence:g})"
-    reasoning = (textwrap.wrap(answer.reasoning, width, max_lines=1, placeholder=" ...") or [""])[0]
-    line = f"- {heading}: {answer.label}{confidence}. {reasoning}"
+    line = f"- {heading}: {answer.label}{confidence}. {_abridged(answer.reasoning, width)}"
     if turn.round > 1:
         line += (
             f"\n  Influenced by: {', '.join(answer.influenced_by) or 'nobody'}. "
@@ -80,6 +84,18 @@ def debate_question(agent: str, photo: Photo, history: Sequence[Turn], protocol:
         peers=tuple(Opinion(turn.agent, turn.answer.label) for turn in peers),
     )
 
+# %% ../../nbs/library/2_methods/07_panda.ipynb #2708e5e7
+async def _anonymous_turn(
+    runner: Runner, agent: Agent, photo: Photo, history: Sequence[Turn], protocol: Protocol
+) -> Turn:
+    alias = aliases([turn.agent for turn in history], photo)
+    protocol = replace(
+        protocol, record={alias[name]: share for name, share in protocol.record.items() if name in alias}
+    )
+    question = debate_question(alias[agent.name], photo, [renamed(turn, alias) for turn in history], protocol)
+    turn = await take_turn(runner, agent, question, protocol, alias[agent.name])
+    return replace(renamed(turn, {shown: name for name, shown in alias.items()}), agent=agent.name)
+
 # %% ../../nbs/library/2_methods/07_panda.ipynb #bdbb91c6
 async def _debate_turn(runner: Runner, agent: Agent, photo: Photo, history: Sequence[Turn], protocol: Protocol) -> Turn:
     last = next(turn for turn in reversed(history) if turn.agent == agent.name)
@@ -90,15 +106,11 @@ async def _debate_turn(runner: Runner, agent: Agent, photo: Photo, history: Sequ
     if settled(history, protocol.debate):
         runner.advance()
         return carried(last)
-    alias = aliases([turn.agent for turn in history], photo, protocol.debate)
     if "anonymous" in protocol.debate:
-        protocol = replace(
-            protocol, record={alias[name]: share for name, share in protocol.record.items() if name in alias}
-        )
-    question = debate_question(alias[agent.name], photo, [renamed(turn, alias) for turn in history], protocol)
-    turn = await take_turn(runner, agent, question, protocol, alias[agent.name])
-    turn = replace(renamed(turn, {shown: name for name, shown in alias.items()}), agent=agent.name)
-    if question.own is None or turn.answer.label in (None, question.own):
+        turn = await _anonymous_turn(runner, agent, photo, history, protocol)
+    else:
+        turn = await take_turn(runner, agent, debate_question(agent.name, photo, history, protocol), protocol)
+    if (standing := _standing(agent.name, history)) is None or turn.answer.label in (None, standing):
         return turn
     if "enforce-evidence" in protocol.debate and restated(turn.answer.new_evidence, history):
         return undone(turn, history)
@@ -109,7 +121,7 @@ async def debate(runner: Runner, panel: Sequence[Agent], photo: Photo, protocol:
     "Every round on one photo."
     history = await first_round(runner, panel, photo, protocol)
     for _ in range(1, protocol.rounds):
-        history += await together(_debate_turn(runner, agent, photo, history, protocol) for agent in panel)
+        history += await runner.together(_debate_turn(runner, agent, photo, history, protocol) for agent in panel)
     return history
 
 

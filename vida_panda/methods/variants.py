@@ -72,10 +72,10 @@ def undone(turn: Turn, history: Sequence[Turn]) -> Turn:
     )
 
 # %% ../../nbs/library/2_methods/06_variants.ipynb #040ee7ba
-def aliases(agents: Iterable[str], photo: Photo, debate: Collection[str]) -> dict[str, str]:
+def aliases(agents: Iterable[str], photo: Photo) -> dict[str, str]:
     "What each agent is called in this photo's prompts."
     dealt = sorted(set(agents), key=lambda agent: lot(0, photo.digest + agent))
-    return {agent: f"Panellist {number}" if "anonymous" in debate else agent for number, agent in enumerate(dealt, 1)}
+    return {agent: f"Panellist {number}" for number, agent in enumerate(dealt, 1)}
 
 
 def renamed(turn: Turn, names: Mapping[str, str]) -> Turn:

@@ -13,7 +13,6 @@ from functools import cached_property
 import pandas as pd
 
 from ..agents.agent import Agent
-from ..agents.loops import together
 from ..agents.question import CONFIDENCE, CROP, DISEASE, DISEASED, REASONING, Blank, Question
 from ..agents.runner import STAND_IN, Runner
 from ..data.collection import Specimen
@@ -81,7 +80,7 @@ async def take_turn(runner: Runner, agent: Agent, question: Question, protocol: 
 
 async def first_round(runner: Runner, agents: Sequence[Agent], photo: Photo, protocol: Protocol) -> list[Turn]:
     question = protocol.question(photo)
-    return await together(take_turn(runner, agent, question, protocol) for agent in agents)
+    return await runner.together(take_turn(runner, agent, question, protocol) for agent in agents)
 
 
 def vida(
