@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 READY := $(VENV)/.ready
 TORCH := torch==2.13.0
-INSTALL := $(BIN)/pip install -q $(INSTALL_FLAGS)
+INSTALL ?= $(BIN)/pip install -q
 export PATH := $(abspath $(BIN)):$(PATH)
 
 .PHONY: demo test lint export check-export bench docs
@@ -60,8 +60,8 @@ $(READY): pyproject.toml
 	@$(PYTHON) -c 'import sys; sys.exit(0 if sys.version_info >= (3, 11) else "Python 3.11 or later is needed: make PYTHON=python3.11")'
 	test -x $(BIN)/python || $(PYTHON) -m venv $(VENV)
 	if [ "$$(uname -s)" = Linux ] && ! nvidia-smi -L >/dev/null 2>&1; then \
-		$(INSTALL) '$(TORCH)+cpu' 2>/dev/null || \
-		$(INSTALL) '$(TORCH)' --index-url https://download.pytorch.org/whl/cpu; \
+		$(BIN)/pip install -q $(TORCH_FLAGS) '$(TORCH)+cpu' 2>/dev/null || \
+		$(BIN)/pip install -q $(TORCH_FLAGS) '$(TORCH)' --index-url https://download.pytorch.org/whl/cpu; \
 	fi
 	$(INSTALL) -e '.[local,cluster,dev]'
 	touch $@
