@@ -1,9 +1,11 @@
+import gc
 import importlib
 import json
 import os
 import socket
 import subprocess
 import sys
+import threading
 import zipfile
 from pathlib import Path
 from types import SimpleNamespace
@@ -15,6 +17,7 @@ from scripted import AGENTS, debater, make_photos
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=150)
 settings.load_profile("seeded")
+gc.set_threshold(50_000)  # this process comes to hold every library, which makes each search for garbage slow
 
 ROOT = Path(__file__).parent.parent
 DATA = os.environ.get("VIDA_PANDA_DATA") and Path(os.environ["VIDA_PANDA_DATA"]).absolute()
@@ -109,8 +112,13 @@ def no_kernel(monkeypatch):
                 exec("".join(cell["source"]), names)
                 names |= json.loads(json.dumps(dict(parameters), default=str)) if cell["metadata"] else {}
 
-    for module in ("notebook", "reproduce"):  # these must import the real one
-        importlib.import_module(f"vida_panda.study.{module}")
+    def execute_panel(*arguments):
+        with one_at_a_time:  # an ablation starts its panels in threads, and they share the environment
+            execute(*arguments)
+
+    one_at_a_time = threading.Lock()
+    importlib.import_module("vida_panda.study.reproduce")  # it must import the real one
+    monkeypatch.setattr("vida_panda.study.notebook.execute", execute_panel)
     monkeypatch.setattr("vida_panda.study.execute.execute", execute)
 
 
@@ -121,8 +129,9 @@ def lacking(what):
 
 # Every Python started here, kernels included, finds the extra [local] absent and the network closed.
 WITHOUT_EXTRAS = """
-import socket, sys
+import gc, socket, sys
 from importlib.machinery import PathFinder
+gc.set_threshold(50_000)
 find = PathFinder.find_spec
 ABSENT = {"torch", "transformers", "huggingface_hub", "sentencepiece", "nbdev", "fastcore"}
 PathFinder.find_spec = lambda name, *a, **k: None if name in ABSENT else find(name, *a, **k)

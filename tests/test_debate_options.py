@@ -111,3 +111,10 @@ def test_a_calibration_belongs_to_its_panel_and_classes(panel, server, cli):
     assert (cup["status"], cup["disease"], cup["refer"]) == ("no plant", None, True)
     assert sum(request.photos == [4000] for request in server.requests) == 1
     assert "other settings" in cli("diagnose", "a.png", "-p", "calibration", "mine", "--agents", "alpha,bravo").err
+
+
+def test_a_pilot_of_reproduce_goes_on_without_the_calibration(panel, server, cli):
+    panel(10)
+    result = cli("reproduce", "--study", "default", "--judge", "none", "--dry-run")
+    assert result.status == 0 and "Not run: calibration. A calibration needs at least 20" in result.err
+    assert cli("run", "calibration").status == 2 and not server.requests

@@ -34,6 +34,7 @@ def test_reproduce_offline(installed):
         and "arbab-ml/AgEval" in run.report.read_text()
     )
     assert run.manifest["calls"] == 0 and "skipped" not in set(vp.Run("again/semantic").tables["judge_scores"].status)
+    assert len(list(run.folder.glob("ablation/panels/*/panda.ipynb"))) == 4
     assert not any("data:image/jpeg" in page.read_text() for page in run.folder.rglob("*.html"))
 
     debates, tasks = set(EXPLORERS) - {"ageval"}, set(EXPLORERS) - {"debates", "rate"}

@@ -53,10 +53,7 @@ def test_all_four_experiments_with_the_requests_worked_out_beforehand(paper, ser
     assert set(runs["vida"].tables["agents"].rq) == set(runs["semantic"].tables["semantic"]["mean"]) == {7}
     assert runs["ablation"].tables["panels"].panel.tolist() == ["PANDA-1", "PANDA-2", "PANDA-3", "PANDA-4"]
     child = vp.Run(runs["ablation"].folder / "panels/PANDA-3")
-    assert (
-        set(child.turns.agent) == {"gpt-4.1-mini", "claude-sonnet", "claude-haiku"}
-        and (child.folder / "panda.ipynb").is_file()
-    )
+    assert set(child.turns.agent) == {"gpt-4.1-mini", "claude-sonnet", "claude-haiku"}
     assert child.tables["consensus"].post[2] == runs["ablation"].tables["panels"].post[2]
     notes = " ".join(runs["vida"].manifest["notes"])
     assert "claude-sonnet-4-5 is retired" in notes and "shares the lineage gpt" in notes
@@ -70,7 +67,7 @@ def test_all_four_experiments_with_the_requests_worked_out_beforehand(paper, ser
     assert all(r.body["reasoning"] == {"enabled": False} for r in server.requests if r.model == "Qwen/Qwen3.5-9B")
 
 
-def test_a_bad_score_is_missing_and_an_exhausted_budget_grows_to_a_limit(paper, server):
+def test_a_bad_score_is_missing_and_an_exhausted_budget_grows_to_a_limit(paper, server, no_kernel):
     answer = server.script
 
     def script(request):

@@ -25,6 +25,7 @@ from ..data.downloads import DEMO
 from ..data.errors import Incomplete, InputError
 from ..data.files import read_text, shipped
 from ..data.photos import Photo
+from ..data.task_downloads import MissingData
 from ..data.taxonomy import Label, Taxonomy
 from ..methods.calibration import Calibration, pooled, spread
 from ..methods.panda import panda
@@ -119,7 +120,7 @@ def _outcomes(clinic: Clinic, turns: pd.DataFrame, session: Session) -> Outcomes
 def ask_calibration(session: Session, runner: Runner) -> Evidence:
     photos = leaves(session)
     if len(photos.specimens) < 20:
-        raise InputError(
+        raise MissingData(  # so `reproduce` goes on without it
             "A calibration needs at least 20 labelled photos, and better 100; "
             f"there are {len(photos.specimens)}. Add photos."
         )

@@ -110,11 +110,11 @@ def options_of(arguments: argparse.Namespace) -> dict[str, Any]:
 # %% ../../nbs/library/6_study/27_cli.ipynb #91006396
 def main(argv: Sequence[str] | None = None) -> int:
     arguments = parser().parse_args(argv)
-    if (
-        argv is None
-    ):  # the process is ours. Importing makes a million objects and no garbage, so look for it less often.
-        gc.set_threshold(200_000)
+    if argv is None:  # the process is ours
+        gc.set_threshold(200_000)  # importing makes a million objects and no garbage
         atexit.register(gc.freeze)
+        # papermill imports jsonschema, which would spend seconds on this optional URL grammar
+        sys.modules.setdefault("rfc3987_syntax", None)  # type: ignore[arg-type]
     from vida_panda.study import commands
 
     if isinstance(sys.stdout, io.TextIOWrapper):  # a label may hold letters that the terminal's encoding lacks

@@ -39,5 +39,5 @@ def claims_section(claims: Sequence[Claim], agents: Iterable[str], context: Cont
     )
     if table.copying_best.notna().any():
         method += " “Copying best” is the gain from simply giving the best agent's Round 1 answer."
-    hide = tuple(column for column in ("copying_best", "caveat") if not table[column].fillna("").astype(bool).any())
+    hide = tuple(column for column in ("copying_best", "caveat") if not table[column].dropna().astype(bool).any())
     return Section("The paper's claims", Table("claims", table, method, hide=hide))
