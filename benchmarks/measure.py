@@ -69,4 +69,5 @@ def summary(runs: Sequence[Result]) -> tuple[str, bool]:
         figures = f"{ours:8.2f} / {baseline:7.2f} {unit:2} = {value:5.2f}  target {target:g}"
     else:
         value, figures = ours, f"{ours:8.2f} {unit:20}  target {target:g} {unit}"
-    return f"{work:52}{figures:48}{'holds' if value <= target else 'MISSED'}", value <= target
+    each = ", ".join(f"{run.ours / (run.baseline or 1):.2f}" for run in runs)
+    return f"{work:52}{figures:48}{'holds ' if value <= target else 'MISSED'}  each run: {each}", value <= target

@@ -27,6 +27,5 @@ website:
         contents: nbs/tutorials/*.ipynb
       - section: Experiments
         contents: nbs/experiments/*.ipynb
-      - section: Library
-        contents: nbs/library
+      - auto: nbs/library
       - CONTRIBUTING.md

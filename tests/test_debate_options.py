@@ -114,7 +114,8 @@ def test_a_calibration_belongs_to_its_panel_and_classes(panel, server, cli):
 
 
 def test_a_pilot_of_reproduce_goes_on_without_the_calibration(panel, server, cli):
-    panel(10)
-    result = cli("reproduce", "--study", "default", "--judge", "none", "--dry-run")
+    settings = panel(10).settings
+    settings.write_text(settings.read_text().replace("data = photos", ""))  # or they would be a few-shot task too
+    result = cli("reproduce", "--study", "default", "--data", "photos", "--judge", "none", "--dry-run")
     assert result.status == 0 and "Not run: calibration. A calibration needs at least 20" in result.err
-    assert cli("run", "calibration").status == 2 and not server.requests
+    assert cli("run", "calibration", "--data", "photos").status == 2 and not server.requests

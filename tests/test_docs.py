@@ -24,6 +24,7 @@ FENCED = re.compile(r"^```(\w+)\n(.*?)^```", re.M | re.S)
 ELSEWHERE = {  # commands that a slower test runs for real
     "vida-panda lab": "test_lab.py",
     "vida-panda reproduce --offline": "test_installed.py",
+    "vida-panda run ageval -p source published -p scoring published": "test_ageval.py",
     "vida-panda diagnose my-leaf.jpg --reference": "test_local_models.py",
     "vida-panda demo --scheduler": "test_cluster.py",
     "dask ": "test_cluster.py",
