@@ -9,6 +9,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -35,15 +36,26 @@ class Pooled(torch.nn.Module):
         return self.tower(pixel_values=pixels).pooler_output
 
 
+@contextmanager
+def timed(step: str) -> Iterator[None]:
+    start = time.perf_counter()
+    yield
+    print(f"{step} takes {time.perf_counter() - start:.1f} s")
+
+
 def runtimes(weights: Any, example: Any, folder: Path) -> Iterator[tuple[str, Callable[[Any], Any]]]:
     yield "torch float32, as shipped", Pooled(load_model(weights, "AutoModel", "cpu"))
     yield "torch float32, plain", (plain := Pooled(weights.load("AutoModel")).eval().requires_grad_(False))
     half = copy.deepcopy(plain).to(torch.bfloat16)
     yield "torch bfloat16", lambda pixels: half(pixels.bfloat16()).float()
-    torch.onnx.export(plain, (example,), path := folder / "tower.onnx", input_names=["pixels"], dynamo=False)
-    session = onnxruntime.InferenceSession(path)
+    with timed("Exporting to ONNX"):
+        torch.onnx.export(plain, (example,), path := folder / "tower.onnx", input_names=["pixels"], dynamo=False)
+    print(f"The export takes {path.stat().st_size / 1e6:.0f} MB")
+    with timed("Loading it in ONNX Runtime"):
+        session = onnxruntime.InferenceSession(path)
     yield "ONNX Runtime", lambda pixels: session.run(None, {"pixels": pixels.numpy()})[0]
-    compiled = openvino.Core().compile_model(path, "CPU")
+    with timed("Compiling it in OpenVINO"):
+        compiled = openvino.Core().compile_model(path, "CPU")
     yield "OpenVINO", lambda pixels: compiled(pixels.numpy())[0]
 
 
