@@ -113,7 +113,7 @@ class Bench:
         """Two agents on one model debate for three rounds. The captions are encoded beforehand, as the bare loop has none."""
         spec, cache = load_settings({}).agents["siglip2-names"], _empty()
         options = {"agents": "siglip2-names,siglip2-symptoms", "cache": cache}
-        photos = make_photos(self._kept / "large", 32, (2048, 1536), classes=4)
+        photos = make_photos(self._kept / "large-32", 32, (2048, 1536), classes=4)
         self._study("vida", **options, data=make_photos(self._kept / "small", 4, classes=4))
         bare = self._baseline("bare_encoder", spec.model, spec.revision, photos)
         ours = self._study(

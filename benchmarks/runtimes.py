@@ -44,7 +44,7 @@ def timed(step: str) -> Iterator[None]:
 
 
 def runtimes(weights: Any, example: Any, folder: Path) -> Iterator[tuple[str, Callable[[Any], Any]]]:
-    yield "torch float32, as shipped", Pooled(load_model(weights, "AutoModel", "cpu"))
+    yield "torch float32, with oneDNN", Pooled(load_model(weights, "AutoModel", "cpu"))
     yield "torch float32, plain", (plain := Pooled(weights.load("AutoModel")).eval().requires_grad_(False))
     half = copy.deepcopy(plain).to(torch.bfloat16)
     yield "torch bfloat16", lambda pixels: half(pixels.bfloat16()).float()

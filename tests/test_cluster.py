@@ -7,6 +7,7 @@ import subprocess
 import sys
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from pathlib import Path
 from types import SimpleNamespace
@@ -159,7 +160,24 @@ def test_a_batch_as_a_gpu_takes_it_gives_the_same_vectors(private, monkeypatch):
     wanted = [(path.read_bytes(), "close-up") for path in sorted(private.rglob("*.png"))[:5]]
     wanted.insert(2, (b"torn", "close-up"))
     singly = encoders.encode_views(weights, "cpu", wanted)
-    monkeypatch.setattr(encoders, "_step", lambda model, photos: photos)
+    assert singly[:2] == [encoders.encode_views(weights, "cpu", [one])[0] for one in wanted[:2]]
+    monkeypatch.setattr(encoders, "_on_cpu", lambda model: False)
     at_once = encoders.encode_views(weights, "cpu", wanted)
     assert "not a JPEG" in str(singly.pop(2)) == str(at_once.pop(2)) and len(set(singly)) == 5
     assert np.allclose(*(list(map(encoders._unpack, vectors)) for vectors in (singly, at_once)), atol=1e-5)
+
+
+@pytest.mark.parametrize("cores", [1, 2, 4])
+def test_views_share_out_the_cores_and_leave_torch_as_it_was(cores):
+    import torch
+
+    usual = torch.get_num_threads()
+    torch.set_num_threads(cores)
+    try:
+        had = encoders._across_cores(lambda item: (item, torch.get_num_threads()), "abcde")
+        assert had == [*((item, 1) for item in "abcd"), ("e", cores)]
+        encoders._across_cores(str, "abcd")
+        with ThreadPoolExecutor(1) as new:
+            assert new.submit(torch.get_num_threads).result() == torch.get_num_threads() == cores
+    finally:
+        torch.set_num_threads(usual)
