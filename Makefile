@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 READY := $(VENV)/.ready
 TORCH := torch==2.13.0
-INSTALL ?= $(BIN)/pip install -q
+INSTALLER ?= $(BIN)/pip install -q
 export PATH := $(abspath $(BIN)):$(PATH)
 
 .PHONY: demo test lint export check-export bench docs
@@ -63,5 +63,5 @@ $(READY): pyproject.toml
 		$(BIN)/pip install -q $(TORCH_FLAGS) '$(TORCH)+cpu' 2>/dev/null || \
 		$(BIN)/pip install -q $(TORCH_FLAGS) '$(TORCH)' --index-url https://download.pytorch.org/whl/cpu; \
 	fi
-	$(INSTALL) -e '.[local,cluster,dev]'
+	$(INSTALLER) -e '.[local,cluster,dev]'
 	touch $@
