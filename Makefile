@@ -2,11 +2,12 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 READY := $(VENV)/.ready
+LOCK := requirements.lock
 TORCH := torch==2.13.0
 INSTALLER ?= $(BIN)/pip install -q
 export PATH := $(abspath $(BIN)):$(PATH)
 
-.PHONY: demo test lint export check-export bench docs
+.PHONY: demo test lint export check-export lock bench docs
 
 demo: $(READY)
 	$(BIN)/vida-panda demo
@@ -30,6 +31,11 @@ export: $(READY)
 check-export: export
 	@changed="$$(git status --porcelain -- nbs vida_panda)"; test -z "$$changed" || \
 		{ echo "$$changed"; echo "The export is out of step with the notebooks: run make export, and commit."; exit 1; }
+
+# The newest versions that pyproject.toml allows, for every platform, with torch held at $(TORCH).
+lock: $(READY)
+	echo '$(TORCH)' | $(BIN)/uv pip compile -q pyproject.toml --all-extras --constraints - --upgrade \
+		--universal --python-version 3.11 --no-annotate --custom-compile-command 'make lock' -o $(LOCK)
 
 # `make bench ONLY=scale` runs one. inspect_ai, a baseline, gets an environment of its own.
 bench: $(READY) .bench/inspect/.ready
@@ -56,12 +62,12 @@ docs: $(READY)
 
 # On Linux, PyPI's torch is a CUDA build of several GB. Without a GPU, take a CPU build:
 # from wherever pip is already set to look, else from PyTorch's own index.
-$(READY): pyproject.toml
+$(READY): pyproject.toml $(LOCK)
 	@$(PYTHON) -c 'import sys; sys.exit(0 if sys.version_info >= (3, 11) else "Python 3.11 or later is needed: make PYTHON=python3.11")'
 	test -x $(BIN)/python || $(PYTHON) -m venv $(VENV)
 	if [ "$$(uname -s)" = Linux ] && ! nvidia-smi -L >/dev/null 2>&1; then \
-		$(BIN)/pip install -q $(TORCH_FLAGS) '$(TORCH)+cpu' 2>/dev/null || \
-		$(BIN)/pip install -q $(TORCH_FLAGS) '$(TORCH)' --index-url https://download.pytorch.org/whl/cpu; \
+		$(BIN)/pip install -q -c $(LOCK) $(TORCH_FLAGS) '$(TORCH)+cpu' 2>/dev/null || \
+		$(BIN)/pip install -q -c $(LOCK) $(TORCH_FLAGS) '$(TORCH)' --index-url https://download.pytorch.org/whl/cpu; \
 	fi
-	$(INSTALLER) -e '.[local,cluster,dev]'
+	$(INSTALLER) -c $(LOCK) -e '.[local,cluster,dev]'
 	touch $@
