@@ -38,11 +38,13 @@ def test_reproduce_offline(installed):
     assert not any("data:image/jpeg" in page.read_text() for page in run.folder.rglob("*.html"))
 
     debates, tasks = set(EXPLORERS) - {"ageval"}, set(EXPLORERS) - {"debates", "rate"}
-    kinds = {"ablation": debates, "retrieval": tasks, ".": set()}
+    kinds = dict.fromkeys(("vida", "ablation", "semantic", "calibration"), debates)
+    kinds |= {"ageval": tasks, "retrieval": tasks, ".": set()}
     assert {name: opens(run.folder / name) for name in kinds} == kinds
 
-    installed("run", "semantic", "--study", "keyless", "--offline", "--out", "semantic")
-    assert tables_of(Path("semantic")) == tables_of(run.folder / "semantic")
+    for experiment in ("semantic", "bullseye"):
+        installed("run", experiment, "--study", "keyless", "--offline", "--out", experiment)
+        assert tables_of(Path(experiment)) == tables_of(run.folder / experiment)
 
 
 def test_recordings_are_read_only_when_asked_for(installed):

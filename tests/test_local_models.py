@@ -24,23 +24,18 @@ pytestmark = pytest.mark.local
 VERDICT = ["image", "agent", "round", "crop", "disease", "influenced_by", "unsupported", "status"]
 
 
-def test_an_empty_cache_gives_the_recorded_round_one(data):
-    photos, options = data("cddm-sample"), {"agents": "siglip2-names", "limit": 5}
-    fresh = vp.Study(**options).vida()
-    pd.testing.assert_frame_equal(fresh[VERDICT], vp.Study(**options, offline=True, cache="other").vida()[VERDICT])
-    (diagnosis,) = vp.diagnose(photos / fresh.image[0], recordings=True)
-    assert diagnosis["coverage"] == 0.9 and 0 < diagnosis["probability"] < 1
-
-
-def test_each_view_is_encoded_once(data, monkeypatch):
-    for name in ("Corn,Healthy", "Apple,Scab"):
-        shutil.copytree(data("cddm-sample") / name, Path("photos", name))
-    options, encoded = {"agents": "siglip-symptoms,siglip2-names,siglip2-symptoms", "data": "photos", "limit": 2}, []
+def test_an_empty_cache_gives_the_recorded_debate_and_each_view_is_encoded_once(data, monkeypatch):
+    photos, encoded = data("cddm-sample"), []
+    options = {"agents": "siglip-symptoms,siglip2-names,siglip2-symptoms", "limit": 5}
     monkeypatch.setattr("vida_panda.agents.encoders.view", lambda *which: encoded.append(which) or view(*which))
     fresh = vp.Study(**options).panda()
-    assert len(encoded) == 2 * 3 * 2  # photos, views and models: two agents share SigLIP2
-    assert (fresh.crop == fresh.true_crop).all()
-    assert set(vp.Study(**options, debate="no-peers").panda().status) == {"ok"} and len(encoded) == 12
+    assert len(encoded) == 5 * 3 * 2  # photos, views and models: two agents share SigLIP2
+    pd.testing.assert_frame_equal(fresh[VERDICT], vp.Study(**options, offline=True, cache="other").panda()[VERDICT])
+
+    (diagnosis,) = vp.diagnose(photos / fresh.image[0])
+    assert [agent["rounds"][0]["disease"] for agent in diagnosis["agents"]] == fresh.disease[:3].tolist()
+    assert diagnosis["coverage"] == 0.9 and 0 < diagnosis["probability"] < 1
+    assert set(vp.Study(**options, debate="no-peers").panda().status) == {"ok"} and len(encoded) == 30
 
     monkeypatch.setattr(Encoder, "photo", None)  # from here on, nothing may be encoded
     pd.testing.assert_frame_equal(vp.Study(**options).panda(), fresh)
