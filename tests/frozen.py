@@ -5,7 +5,9 @@ from pathlib import Path
 from loopback import numbered_photo
 from scripted import LABELS
 
-MISREAD = "Crop Category: Corn\nDisease Category: Northern Corn Leaf Blight\nDiseased: Yes\nReasoning: Long.\nConfidence: 0.8"
+MISREAD = (
+    "Crop Category: Corn\nDisease Category: Northern Corn Leaf Blight\nDiseased: Yes\nReasoning: Long.\nConfidence: 0.8"
+)
 
 
 def make_photos():

@@ -1,6 +1,7 @@
 """`--batch` through the real SDKs, against a loopback server."""
 
 import dataclasses
+import json
 import os
 import signal
 import subprocess
@@ -197,3 +198,58 @@ def test_the_budget_holds_for_what_is_submitted(provider):
     statuses("alpha,bravo", max_cost=0.05)
     at_least = 700 * 10 / 1e6 / 2  # what a request costs if it writes all that it may
     assert 0 < len(provider.submitted) * at_least <= 0.05
+
+
+@BOTH
+@pytest.mark.parametrize(
+    "nothing", [Raw(200, ""), Raw(200, "<html>Sign in</html>", {"Content-Type": "text/html"})], ids=["empty", "html"]
+)
+def test_results_that_come_back_empty_are_fetched_again_and_not_paid_for_twice(
+    provider, server, agent, nothing, capsys
+):
+    statuses(agent)
+    provider.finish()
+    server.script = lambda r: nothing if r.path.endswith(("content", "results")) else provider.respond(r)
+    assert statuses(agent) == {"failed": 10} and "could not be collected" in capsys.readouterr().err
+    server.script = provider.respond
+    assert statuses(agent) == {"ok": 10} and len(provider.batches) == 1
+
+
+@BOTH
+@pytest.mark.parametrize(
+    "page", [Raw(200, "<html>Sign in</html>", {"Content-Type": "text/html"}), Raw(200, "<html>"), Raw(200, {})]
+)
+def test_a_web_page_in_answer_to_any_batch_call_gives_a_message(provider, server, agent, page, capsys):
+    for expected in ({"failed": 10}, {"ok": 10}):  # while submitting, and then while collecting
+        server.script = lambda request: page
+        assert statuses(agent) == {"failed": 10} and "not the batch API's" in capsys.readouterr().err
+        server.script = provider.respond
+        assert statuses(agent) == expected
+        provider.finish()
+    assert len(provider.batches) == 1
+
+
+@BOTH
+@pytest.mark.parametrize("released", [False, True], ids=["today's receipt", "the release's receipt"])
+def test_a_batch_is_collected_after_its_agents_settings_change(provider, server, panel, agent, released):
+    statuses(agent)
+    (receipt,) = Path("cache/batches").glob("*.json")
+    if released:
+        receipt.write_text(json.dumps({k: v for k, v in json.loads(receipt.read_text()).items() if k != "service"}))
+    provider.finish()
+    panel(10, input_price=2, output_price=10, max_tokens=900)
+    server.script = provider.respond
+    statuses(agent)
+    panel(10, input_price=2, output_price=10)
+    assert not receipt.exists() and vp.Study(agents=agent).estimate("vida").cached.tolist() == [10]
+
+
+@BOTH
+def test_a_batch_that_is_refused_whole_is_not_remembered(provider, agent, capsys):
+    provider.script = lambda request: error(400, "max_tokens: 700 > 512, which is the maximum")
+    statuses(agent)
+    provider.finish()
+    assert statuses(agent) == {"failed": 10} and len(provider.batches) == 1
+    assert "Lower the agent's max_tokens" in capsys.readouterr().err
+    provider.script = debater
+    assert statuses(agent, batch=False) == {"ok": 10}

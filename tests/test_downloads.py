@@ -1,12 +1,16 @@
 """Downloads through pooch and kagglehub, against a loopback server."""
 
 import hashlib
+import os
 import shutil
+import subprocess
+import sys
 from pathlib import Path
 from urllib.parse import unquote
 
 import pytest
 from ageval_layouts import build
+from conftest import tables_of
 from loopback import Raw
 
 import vida_panda as vp
@@ -80,7 +84,8 @@ def test_zenodo(server, monkeypatch, capsys, tmp_path):
     )
 
 
-def test_kaggle(server, monkeypatch, capsys, tmp_path):
+@pytest.mark.parametrize("mounted", [False, True], ids=["downloaded", "mounted, as on Kaggle and Colab"])
+def test_kaggle(server, monkeypatch, capsys, tmp_path, mounted):
     from kagglesdk import kaggle_env
 
     truth = build("deepweeds", tmp_path / "made")
@@ -92,9 +97,46 @@ def test_kaggle(server, monkeypatch, capsys, tmp_path):
     server.script = lambda r: (
         Raw(200, about) if r.path.endswith("GetDataset") else Raw(200, archive, {"Content-Type": "application/zip"})
     )
+    if mounted:
+        monkeypatch.setattr("kagglehub.dataset_download", lambda handle, output_dir: str(tmp_path / "made"))
     folder = task_downloads.download_task(TASKS["deepweeds"])
+    assert task_downloads.folder_at_hand(TASKS["deepweeds"]) == folder
     assert len(labelled_photos(TASKS["deepweeds"], folder)[0]) == len(truth)
     assert (
         "(2.0 MB). Licence: CC BY 4.0" in capsys.readouterr().err
         and server.requests[0].body["datasetSlug"] == "deepweeds"
     )
+
+
+def check_replayed(out, err, cause):
+    run = vp.Run("runs/demo")
+    assert run.complete and run.manifest["calls"] == 0 and len(run.turns) == 1026
+    for text in (" ".join(out.split()), run.report.read_text()):
+        assert "These are recorded replies" in text and "For a live run" in text and cause in text
+    (said,) = (line for line in err.splitlines() if "Replaying" in line)
+    assert len(said) < 200 and "Traceback" not in err
+
+
+def test_the_demo_replays_the_recordings_when_the_photos_cannot_be_had(server, monkeypatch, cli):
+    monkeypatch.setattr("vida_panda.study.leaves.DEMO_URL", server.url + "/")
+    result = cli("demo")
+    assert result.status == 0
+    check_replayed(result.out, result.err, "Could not download cddm-sample (HTTP 404)")
+    assert tables_of("runs/demo") == tables_of(vp.run("panda", offline=True).folder)
+    assert cli("demo", "-p", "rounds", "4").status == 2  # that was never recorded
+
+
+def test_and_when_the_weights_cannot(data, server, tmp_path):
+    data("cddm-sample")
+    hub = {"HF_ENDPOINT": server.url, "HF_HOME": str(tmp_path / "hub"), "HF_HUB_CACHE": str(tmp_path / "hub")}
+    server.script = lambda request: Raw(403)
+
+    def command(*arguments):
+        program = Path(sys.executable).with_name("vida-panda")
+        return subprocess.run([program, *arguments], env=os.environ | hub, capture_output=True, text=True, check=True)
+
+    assert "downloads 1.0 GB at first use" in command("agents", "--agents", "smolvlm").stdout
+    assert "downloads 2.4 GB" in command("demo", "--dry-run").stderr and not server.requests
+    done = command("demo")
+    check_replayed(done.stdout, done.stderr, "Could not download google/siglip")
+    assert done.stderr.index("downloads 2.4 GB") < done.stderr.index("Could not download")

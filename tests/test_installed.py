@@ -1,6 +1,7 @@
 """The wheel, outside the checkout, with no torch, photos, keys or network."""
 
 import json
+from fnmatch import fnmatch
 from pathlib import Path
 
 import pandas as pd
@@ -9,6 +10,7 @@ from explorers import EXPLORERS, opens
 from test_debate import check_tables
 
 import vida_panda as vp
+from vida_panda.study.output import files_of
 
 
 def test_hosted_agents_debate_with_no_extras(installed, panel, server):
@@ -36,6 +38,11 @@ def test_reproduce_offline(installed):
     assert run.manifest["calls"] == 0 and "skipped" not in set(vp.Run("again/semantic").tables["judge_scores"].status)
     assert len(list(run.folder.glob("ablation/panels/*/panda.ipynb"))) == 4
     assert not any("data:image/jpeg" in page.read_text() for page in run.folder.rglob("*.html"))
+
+    for name in run.manifest["ran"]:  # whatever is written was checked for before the first call
+        foreseen = files_of(name.partition("-")[0])
+        files = vp.Run(run.folder / name).manifest["files"]
+        assert [file for file in files if not any(fnmatch(file, pattern) for pattern in foreseen)] == []
 
     debates, tasks = set(EXPLORERS) - {"ageval"}, set(EXPLORERS) - {"debates", "rate"}
     kinds = dict.fromkeys(("vida", "ablation", "semantic", "calibration"), debates)

@@ -152,7 +152,7 @@ def test_two_runs_share_a_cache(panel, server):
         thread.start()
         thread.join()
     asked = len(server.requests)
-    assert other.returncode == 0 and asked - asked_twice(server) == 360
+    assert other.returncode == 0 and asked == 360
     pd.testing.assert_frame_equal(vp.Study().panda(), tables[0])
     assert len(server.requests) == asked
 

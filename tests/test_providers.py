@@ -1,5 +1,6 @@
 """Each provider's parameter rules, its failures, and the care of its key."""
 
+import json
 import random
 import threading
 import time
@@ -16,13 +17,26 @@ import vida_panda as vp
 pytestmark = pytest.mark.usefixtures("no_kernel")
 
 KEY = "sk-test-0123456789abcdef"
+EXPLICIT = {"prompt_cache_options": {"mode": "explicit"}}
 
 
 @pytest.mark.parametrize(
     ("provider", "model", "fields"),
     [
         ("openai", "gpt-4.1", {"max_completion_tokens": 700}),
-        ("openai", "gpt-5.6-luna", {"max_completion_tokens": 700, "reasoning_effort": "none"}),
+        ("openai", "gpt-5.4", {"max_completion_tokens": 700, "reasoning_effort": "none"}),
+        ("openai", "gpt-5.6-luna", {"max_completion_tokens": 700, "reasoning_effort": "none"} | EXPLICIT),
+        ("openai", "gpt-6.2-sol", {"max_completion_tokens": 700, "reasoning_effort": "low"} | EXPLICIT),
+        ("anthropic", "claude-sonnet-5-5", {"max_tokens": 700, "thinking": {"type": "between_tools"}}),
+        ("anthropic", "claude-opus-5-5", {"max_tokens": 700, "output_config": {"effort": "low"}}),
+        ("anthropic", "claude-fable-5-2", {"max_tokens": 700, "output_config": {"effort": "low"}}),
+        ("gemini", "gemini-3.5-flash", {"max_tokens": 700, "reasoning_effort": "minimal"}),
+        ("gemini", "gemini-3.1-pro-preview", {"max_tokens": 700, "reasoning_effort": "low"}),
+        (
+            "together",
+            "Qwen/Qwen3.5-9B",
+            {"max_tokens": 700, "reasoning": {"enabled": False}, "chat_template_kwargs": {"enable_thinking": False}},
+        ),
         ("anthropic", "claude-haiku-4-5", {"max_tokens": 700, "thinking": {"type": "disabled"}}),
         ("xai", "grok", {"max_tokens": 700}),
         ("together", "qwen", {"max_tokens": 700, "reasoning": {"enabled": False}}),
@@ -238,3 +252,70 @@ def test_a_long_prefix_is_written_once_and_its_reads_are_billed_as_cached(panel,
     server.script = script
     costs = vp.Study(agents="bravo", prompts="prompts").vida().cost
     assert sorted(1e6 * costs) == pytest.approx([100 * 10 + 2000 * 1] * 7 + [100 * 10 + 2000 * 12.5])
+
+
+def test_newer_gpts_are_shown_the_shared_prefix(panel, server):
+    panel(2).settings.write_text("".join(server.agent(name, "openai", model="gpt-5.6-luna") for name in "ab"))
+    server.script = lambda request: debater(request, "alpha")
+    vp.Study(agents="a,b", data="photos").panda()
+    for request in server.requests:
+        system, user = (
+            [block.get("prompt_cache_breakpoint") for block in message["content"] if isinstance(block, dict)]
+            for message in request.body["messages"]
+        )
+        mark = {"mode": "explicit"}
+        assert (system, user) == (([], [mark, None]) if request.round == 1 else ([mark], [None, None]))
+
+
+@pytest.mark.parametrize(
+    "model", ["o3", "o4-mini", "gpt-4-turbo", "openai/gpt-5", "anthropic/claude-sonnet-4.5:thinking"]
+)
+def test_a_retired_model_is_named_before_the_run(panel, server, cli, model):
+    panel(1).settings.write_text(server.agent("a", "openrouter" if "/" in model else "openai", model=model))
+    assert f"{model} is retired" in cli("run", "vida", "--agents", "a", "--data", "photos", "--dry-run").err
+
+
+def fills_the_schema(request):
+    """Answers as a provider that enforces a schema does: the last of each enum."""
+    body = request.body
+    schema = (
+        body["output_config"]["format"]["schema"]
+        if "output_config" in body
+        else body["response_format"]["json_schema"]["schema"]
+    )
+    assert schema["additionalProperties"] is False and schema["required"] == list(schema["properties"])
+
+    def value(kind):
+        return (
+            [value(kind["items"])]
+            if "items" in kind
+            else kind["enum"][-1]
+            if "enum" in kind
+            else 0.5
+            if kind["type"] == "number"
+            else "Rings."
+        )
+
+    return json.dumps({name: value(kind) for name, kind in schema["properties"].items()})
+
+
+def test_answer_format_schema_holds_every_kind_of_answer_to_its_labels(panel, server):
+    settings = panel(4, answer_format="schema").settings
+    Path("counts.csv").write_text("image,label\nsecret-0.png,0\nsecret-1.png,7\n")
+    more = server.agent("judge", answer_format="schema") + "[task.n]\nkind = numeric\nfolder = .\ntable = counts.csv\n"
+    settings.write_text(settings.read_text() + more)
+    server.script = fills_the_schema
+    run = vp.run("panda", judge="judge")
+    assert run.turns[["crop", "disease", "stage", "confidence"]].drop_duplicates().values.tolist() == [
+        ["Tomato", "Scab", "exact", 0.5]
+    ]
+    assert set(run.turns.query("round > 1 and agent == 'alpha'").influenced_by) == {"charlie"}
+    assert set(run.tables["judge_scores"].score) == {10}
+    assert set(vp.Study(shots=1).ageval().prediction) == {"Tomato,Healthy"}
+    assert set(vp.Study(task="n", shots=0).ageval().prediction) == {"0.5"}
+
+    panel(4)
+    assert vp.Study().estimate("vida").cached.sum() == 0  # free text is another request
+    with pytest.raises(vp.InputError, match="answer_format is for hosted agents"):
+        settings.write_text("[agent.smolvlm]\nanswer_format = schema\n")
+        vp.Study()

@@ -44,7 +44,13 @@ def test_tutorial(name, site, data, monkeypatch, tmp_path):
     installed = "assert '/site/' in vp.__file__"
     notebook.cells += [nbformat.v4.new_code_cell(code) for code in (installed, CLAIMS[name[0]], *answers)]
 
+    theirs = tmp_path / {"6": "drawn-grades/none/0.png", "7": "drawn-beans/Bean,Rust/0.png"}.get(name[0], "")
     NotebookClient(notebook, timeout=300).execute()
+    if name[0] in "67":  # a student's photo in a drawing's place survives the next Run All
+        theirs.write_bytes(b"my own photo")
+        (draws,) = (cell.source for cell in notebook.cells[:lesson] if "leaf.save" in cell.source)
+        exec(draws, {})
+        assert theirs.read_bytes() == b"my own photo"
     shown = [output.get("data", {}) for cell in notebook.cells[:lesson] for output in cell.get("outputs", ())]
     assert any("image/svg+xml" in data or "image/png" in data or "<img" in data.get("text/html", "") for data in shown)
     assert all(cell.outputs for cell in notebook.cells[-len(answers) :])

@@ -18,7 +18,7 @@ from vida_panda.data.photos import file_digest
 from vida_panda.data.task_downloads import folder_at_hand
 from vida_panda.data.task_labels import labelled_photos
 from vida_panda.data.tasks import task_named
-from vida_panda.methods.fields import find_fields
+from vida_panda.methods.fields import VERDICT, find_blocks
 from vida_panda.study.asking import ask
 from vida_panda.study.experiments import DESIGNS
 from vida_panda.study.reproduce import jobs_of
@@ -69,7 +69,7 @@ def write_task_lists() -> None:
 
 def check(recordings: dict[str, dict[str, Any]]) -> int:
     def verdict(reply: dict[str, Any]) -> list[str | None]:
-        return [find_fields(reply["text"]).get(field) for field in ("crop", "disease", "prediction")]
+        return [block.fields.get(field) for block in find_blocks(reply["text"])[0] for field in VERDICT]
 
     fresh = {
         key: value for entries in recordings.values() for key, value in entries.items() if key.startswith("reply:")

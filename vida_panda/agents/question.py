@@ -47,6 +47,7 @@ class Question:
     taxonomy: Taxonomy | None = None  # for a diagnosis
     classes: tuple[str, ...] = ()  # for a task
     values: tuple[float, ...] = ()  # of the classes, if they are grades or numbers
+    any_number: bool = False  # the answer may also lie between the classes
     examples: tuple[Example, ...] = ()
     round: int = 1
     own: Label | None = None  # the agent's verdict so far
@@ -54,6 +55,7 @@ class Question:
     max_tokens: int | None = None  # overrides the agent's setting
     shared: int = 0  # how many of the first parts are the same in many questions, for a provider's prefix cache
     occasion: str = ""  # never sent: tells apart questions that read alike but each need their own reply
+    may_grow: bool = False  # if thinking uses up max_tokens, it will be asked again with more
 
     @property
     def photos(self) -> list[Photo]:

@@ -10,8 +10,8 @@ from typing import NamedTuple
 
 import pandas as pd
 
-from .metrics import metric_of
-from .stats import Estimate, bootstrap, mcnemar, paired_change, wilcoxon_p
+from .metrics import metric_of, paired_difference
+from .stats import Estimate, mcnemar, paired_change, wilcoxon_p
 from ..methods.turns import SCORED
 
 # %% ../../nbs/library/3_analysis/17_comparison.ipynb #dc0233e2
@@ -41,4 +41,12 @@ def compared(first: pd.DataFrame, second: pd.DataFrame) -> Comparison:
         return Comparison("accuracy", a.mean(), b.mean(), paired_change(a, b), "McNemar", mcnemar(a, b).p, b - a)
     scale = {"low": min(first.low.min(), second.low.min()), "high": max(first.high.max(), second.high.max())}
     a, b = (pd.Series(metric_of(side.assign(**scale)).rows[:, 0]) for side in (first, second))
-    return Comparison("NMAE", a.mean(), b.mean(), bootstrap(b - a, draws=1000), "Wilcoxon", wilcoxon_p(a, b), a - b)
+    return Comparison(
+        "NMAE",
+        a.mean(),
+        b.mean(),
+        paired_difference(second.assign(**scale), first.assign(**scale)),
+        "Wilcoxon",
+        wilcoxon_p(a, b),
+        a - b,
+    )

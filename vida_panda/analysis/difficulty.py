@@ -88,4 +88,7 @@ def subsample_table(turns: pd.DataFrame, seed: int = 42) -> pd.DataFrame:
     table = full[["n"]].assign(
         full=full.combined, n_subsample=part.n, subsample=part.combined, delta=part.combined - full.combined
     )
-    return table.assign(within_interval=table.subsample.between(full.ci_low, full.ci_high)).reset_index()
+    drawn = table.n_subsample.where(table.n_subsample > 0)
+    low, high = stats.hypergeom.interval(0.95, table.n, (table.full * table.n).round(), drawn)
+    within = (table.subsample * drawn).round().between(low, high)
+    return table.assign(chance_low=low / drawn, chance_high=high / drawn, within_interval=within).reset_index()

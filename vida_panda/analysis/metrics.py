@@ -19,11 +19,20 @@ class Metric(NamedTuple):
     name: str
     rows: Array  # one for each photo
     of_means: Callable[[Array], Array]
+    doubt: Array  # two imagined photos, one answered well and one badly
 
     @property
     def score(self) -> float:
         with np.errstate(invalid="ignore", divide="ignore"):
             return float(self.of_means(self.rows.mean(axis=0, keepdims=True))[0]) if len(self.rows) else np.nan
+
+    @property
+    def estimate(self) -> Estimate:
+        "The score with its 95% interval. Without the `doubt`, twelve right of twelve would get [100, 100]."
+        value, low, high = bootstrap(self.rows, self.of_means, doubt=self.doubt, draws=1000)
+        return (
+            Estimate(value, min(low, value), max(high, value)) if np.isfinite(value) else Estimate(value, value, value)
+        )
 
 # %% ../../nbs/library/3_analysis/08_metrics.ipynb #bf7a2a54
 def _tallies(labels: Sequence[str], predictions: Sequence[object]) -> tuple[list[str], Array]:
@@ -40,7 +49,10 @@ def _per_class(means: Array) -> tuple[Array, Array]:
 
 
 def f1(labels: Sequence[str], predictions: Sequence[object]) -> Metric:
-    return Metric("F1", _tallies(labels, predictions)[1], lambda means: np.prod(_per_class(means), axis=0).sum(axis=1))
+    classes, rows = _tallies(labels, predictions)
+    shares = rows[:, : len(classes)].sum(axis=0) / max(1, len(rows))  # an imagined photo is a little of every class
+    doubt = np.array([[*shares, *shares, *shares], [*shares, *shares, *0 * shares]])
+    return Metric("F1", rows, lambda means: np.prod(_per_class(means), axis=0).sum(axis=1), doubt)
 
 
 def class_f1(labels: Sequence[str], predictions: Sequence[object]) -> dict[str, float]:
@@ -63,7 +75,10 @@ def nmae(truth: Array, given: Array, low: float, high: float, kind: str, scoring
             np.ptp(truth[usable]) if usable.any() else 0,
             usable,
         )
-    return Metric("NMAE", np.c_[100 * error / (span or np.nan), counted], lambda means: means[:, 0] / means[:, 1])
+    doubt = np.array([[0, 1], [100 / 3, 1]])  # a blind guess misses by a third of the range
+    return Metric(
+        "NMAE", np.c_[100 * error / (span or np.nan), counted], lambda means: means[:, 0] / means[:, 1], doubt
+    )
 
 
 def metric_of(rows: pd.DataFrame, scoring: str = "strict") -> Metric:
@@ -87,4 +102,4 @@ def paired_difference(first: pd.DataFrame, second: pd.DataFrame) -> Estimate:
     def gap(means: Array) -> Array:
         return a.of_means(means[:, : a.rows.shape[1]]) - b.of_means(means[:, a.rows.shape[1] :])
 
-    return bootstrap(np.hstack([a.rows, b.rows]), gap, draws=1000)
+    return bootstrap(np.hstack([a.rows, b.rows]), gap, doubt=np.hstack([a.doubt, b.doubt[::-1]]), draws=1000)

@@ -6,7 +6,7 @@
 __all__ = ['FOLDS', 'REPEATS', 'Poll', 'polls', 'held_out', 'photo_scores', 'rule_table', 'mean_rule_table']
 
 # %% ../../nbs/library/3_analysis/14_rules.ipynb #b0a2a116
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import NamedTuple
 
@@ -17,7 +17,7 @@ from ..agents.encoders import Vectors
 from .answers import answers, is_debate
 from .stats import bootstrap, paired_change
 from ..data.authors import CANNOT_LEARN
-from ..methods.rules import BLANK, RULES, Ballots, ByPhoto, Labels, Rule
+from ..methods.rules import BLANK, RULES, Ballots, Labels, Rule, Softmax
 from ..methods.voting import OwnRule, Voting
 
 # %% ../../nbs/library/3_analysis/14_rules.ipynb #c33651d1
@@ -32,12 +32,14 @@ class Poll(NamedTuple):
     stage: str
     agents: list[str]
     classes: list[str]
+    images: Sequence[str] = ()
 
 
 def polls(table: pd.DataFrame) -> Iterator[Poll]:
     table = table[table["round"].isin([1, table["round"].max()])] if is_debate(table) else table
     for (task, shots), its in answers(table[table.agent != CANNOT_LEARN]).groupby(["task", "shots"], sort=False):
         its = its[~its.image.isin(its.image[its.status == "failed"])]
+        its = its[its.image.isin(its.image[its.status != "rejected"])]
         seen = its[its.status != "rejected"].groupby("agent", sort=False).image.nunique()
         agents, photos = seen.index[seen >= its.image.nunique() / 2], its.drop_duplicates("image").set_index("image")
         if len(agents) < 2 or len(photos) < 5:
@@ -47,19 +49,33 @@ def polls(table: pd.DataFrame) -> Iterator[Poll]:
             dict(zip([*its.label, *its.prediction], [*its.true_value, *its["value"]], strict=True)) if ordered else {}
         )
         number = {name: place for place, name in enumerate(sorted(names, key=lambda name: value.get(name, 0)))}
-        its = its.assign(said=its.prediction.map(number).astype(float))
-        said, confidence = (
+        its = its.assign(said=its.prediction.map(number).astype(float), seen=(its.status != "rejected").astype(float))
+        said, confidence, scored = (
             its.pivot(index="image", columns="agent", values=c).reindex(photos.index)[agents]
-            for c in ("said", "confidence")
+            for c in ("said", "confidence", "seen")
         )
-        ballots = Ballots(said.fillna(BLANK).to_numpy(int), confidence.to_numpy(float), len(names))
+        ballots = Ballots(
+            said.fillna(BLANK).to_numpy(int), confidence.to_numpy(float), len(names), scored.to_numpy() != 1
+        )
         values, span = (
             (np.array([value[name] for name in number]), its.high.iloc[0] - its.low.iloc[0])
             if ordered
             else (None, np.nan)
         )
         truth, copies = photos.label.map(number).to_numpy(int), pd.factorize(photos.get("sha256", photos.index))[0]
-        yield Poll(task, shots, ballots, truth, copies, values, span, its.stage.iloc[0], list(agents), list(number))
+        yield Poll(
+            task,
+            shots,
+            ballots,
+            truth,
+            copies,
+            values,
+            span,
+            its.stage.iloc[0],
+            list(agents),
+            list(number),
+            list(photos.index),
+        )
 
 # %% ../../nbs/library/3_analysis/14_rules.ipynb #3cb9076d
 FOLDS, REPEATS = 5, 20
@@ -79,17 +95,18 @@ def held_out(rule: Callable[[], Rule], poll: Poll, repeats: int = REPEATS) -> La
     return predicted
 
 
-def photo_scores(table: pd.DataFrame, own: OwnRule | None = None) -> pd.DataFrame:
+def photo_scores(table: pd.DataFrame, own: OwnRule | None = None, temperature: float = 2.0) -> pd.DataFrame:
     "For each poll, rule and photo: how often the rule was right, and its normalised error. `ceiling` is any agent being right."
     frames = []
     for poll in polls(table):
         skipped = ["weighted-median"] * (poll.values is None) + ["confidence"] * bool(
             np.isnan(poll.ballots.confidence).all()
         )
-        predicted = {name: held_out(rule, poll) for name, rule in RULES.items() if name not in skipped}
+        rules: dict[str, Callable[[], Rule]] = {**RULES, "softmax": partial(Softmax, Voting(temperature))}
+        predicted = {name: held_out(rule, poll) for name, rule in rules.items() if name not in skipped}
         if own:
             predicted[f"{own.name} (own)"] = held_out(
-                partial(ByPhoto, poll.agents, poll.classes, Voting(rule=own)), poll
+                partial(Softmax, Voting(temperature, rule=own), poll.agents, poll.classes), poll
             )
         scores = {
             name: {"right": (said == poll.truth).mean(0), "error": _error(said, poll)}

@@ -6,18 +6,20 @@
 __all__ = ['CELL', 'PANEL', 'scored', 'score_table', 'missing_table', 'sketch_task', 'mrr_table', 'panel_vote']
 
 # %% ../../nbs/library/3_analysis/09_scores.ipynb #d67354f8
-from collections.abc import Mapping
+import statistics
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from ..agents.examples import NO_BASIS
 from .metrics import metric_of
-from .stats import bootstrap
 from ..data.authors import prediction_table, scale_of
 from ..data.tasks import Task
 from ..methods.turns import SCORED
-from ..methods.voting import Ballot, Voter
+from ..methods.voting import Ballot, Voter, vote
 
 # %% ../../nbs/library/3_analysis/09_scores.ipynb #8d17dbac
 CELL = ["task", "agent", "shots"]
@@ -34,7 +36,7 @@ def score_table(predictions: pd.DataFrame, scoring: str = "strict") -> pd.DataFr
     for cell, its in predictions.groupby(CELL, sort=False):
         kept, everything = scored(its), metric_of(its, scoring)
         metric = everything if len(kept) == len(its) else metric_of(kept, scoring)
-        _, low, high = bootstrap(metric.rows, metric.of_means, draws=1000)
+        _, low, high = metric.estimate
         no_basis = kept.empty and its.reply.str.startswith(NO_BASIS).all()
         counts = (int((its.status == "unparsed").sum()), len(its) - len(kept))
         rows.append(
@@ -97,31 +99,37 @@ def mrr_table(scores: pd.DataFrame) -> pd.DataFrame:
     "Each agent's MRR and mean score, by metric and shot count."
     table = scores[scores.agent != PANEL].dropna(subset="score")
     badness = table.score.where(table.metric == "NMAE", -table.score).round(2)
-    ranked = table.assign(mrr=1 / badness.groupby([table.task, table.shots]).rank())
+    rivals = badness.groupby([table.task, table.shots])
+    ranked = table.assign(mrr=(1 / rivals.rank()).where(rivals.transform("size") > 1))  # alone, it has no rank
     return ranked.groupby(["metric", "shots", "agent"], as_index=False).agg(
         tasks=("task", "size"), mrr=("mrr", "mean"), mean_score=("score", "mean")
     )
 
-# %% ../../nbs/library/3_analysis/09_scores.ipynb #2f5cc2c6
-def _by_own_rule(its: pd.DataFrame, rule: Voter) -> pd.DataFrame:
-    usable = its[its.status == "ok"]
-    if usable.empty or (its.status == "failed").any():
-        return panel_vote(its)
-    chosen = rule(list(map(Ballot, usable.agent, usable.prediction)), dict.fromkeys(its.agent, 1 / len(its)))
-    blank = usable[:1].assign(prediction=None, value=np.nan, status="unparsed").astype(its.dtypes)
-    return (blank if chosen is None else usable[usable.prediction == chosen][:1]).assign(agent=PANEL)
+# %% ../../nbs/library/3_analysis/09_scores.ipynb #7fe18595
+def _verdict(its: Sequence[Any], rule: Voter | None) -> tuple[int, bool]:
+    "Which of one photo's rows stands for the panel, and whether its answer does."
+    usable = [row for row in its if row.status == "ok"]
+    for status in ("failed", *(() if usable else ("unparsed", "rejected"))):  # a vote waits for a missing turn
+        if found := [row for row in its if row.status == status]:
+            return found[0].Index, True
+    ballots = [Ballot(row.agent, row.prediction) for row in usable]
+    if rule:
+        chosen = rule(ballots, {row.agent: 1 / len(its) for row in its})
+    elif its[0].kind == "classes":  # Eq. 2, with weights that are equal but for a hair
+        chosen = vote(ballots, {row.agent: 1 + 0.01 / 2**seat for seat, row in enumerate(its)})
+    else:
+        middle = statistics.median(row.value for row in usable)
+        chosen = min(usable, key=lambda row: abs(row.value - middle)).prediction
+    return next((row.Index for row in usable if row.prediction == chosen), usable[0].Index), chosen is not None
 
 
 def panel_vote(predictions: pd.DataFrame, rule: Voter | None = None) -> pd.DataFrame:
     "One more agent's rows: the vote on each photo."
-    query, usable = ["task", "photo_id", "image", "shots"], predictions.status == "ok"
-    if rule:
-        return pd.concat([_by_own_rule(its, rule) for _, its in predictions.groupby(query, sort=False)])
-    groups = [predictions[column] for column in query]
-    backing = predictions.groupby([*query, "prediction"]).agent.transform("size")
-    nearness = -(predictions["value"] - predictions["value"].groupby(groups).transform("median")).abs()
-    fallback = predictions.status.map(
-        {"failed": np.inf, "unparsed": -1e300, "rejected": -np.inf}
-    )  # a vote waits for a missing turn
-    merit = backing.where(predictions.kind == "classes", nearness).where(usable, fallback)
-    return predictions.loc[merit.groupby(groups, sort=False).idxmax()].assign(agent=PANEL)
+    queries = defaultdict(list)
+    columns = ["task", "photo_id", "image", "shots", "agent", "kind", "status", "prediction", "value"]
+    for row in predictions[columns].reset_index(drop=True).itertuples():
+        queries[row.task, row.photo_id, row.image, row.shots].append(row)
+    verdicts = [_verdict(its, rule) for its in queries.values()]
+    voted = predictions.iloc[[place for place, _ in verdicts]].assign(agent=PANEL)
+    voted.loc[[not stands for _, stands in verdicts], ["prediction", "value", "status"]] = [None, np.nan, "unparsed"]
+    return voted

@@ -14,11 +14,11 @@ from .stats import bootstrap
 
 # %% ../../nbs/library/3_analysis/06_semantic.ipynb #db62d348
 def mean_scores(scores: pd.DataFrame, by: Sequence[str]) -> pd.DataFrame:
-    "The mean score of each group, with an interval from resampling photos."
+    "The mean score of each group, with an interval from resampling photos and two imagined ones, scored 0 and 10."
     rows = []
     for key, its in scores.groupby(list(by)):
         photos = its.dropna(subset="score").groupby("image").score.agg(["sum", "count"])
-        estimate = bootstrap(photos, lambda means: means[:, 0] / means[:, 1], draws=1000)
+        estimate = bootstrap(photos, lambda means: means[:, 0] / means[:, 1], doubt=[[0, 1], [10, 1]], draws=1000)
         rows.append((*key, len(photos), int(its.score.isna().sum()), *estimate))
     return pd.DataFrame(rows, columns=[*by, "n", "missing", "mean", "ci_low", "ci_high"])
 

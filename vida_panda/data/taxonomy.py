@@ -8,7 +8,6 @@ __all__ = ['HEALTHY', 'Label', 'tidy', 'label_of', 'spellings', 'Taxonomy', 'rea
 # %% ../../nbs/library/0_data/06_taxonomy.ipynb #a70aad0f
 import csv
 import re
-import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -17,7 +16,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from .errors import InputError
-from .files import read_text, shipped
+from .files import legible, read_text, shipped
 from .tables import read_table
 
 # %% ../../nbs/library/0_data/06_taxonomy.ipynb #f9d8756c
@@ -36,7 +35,7 @@ class Label(NamedTuple):
 
 def tidy(name: str) -> str:
     "A name with plain spaces between its words and one spelling of each accent."
-    return " ".join(unicodedata.normalize("NFC", name).replace("_", " ").split())
+    return " ".join(legible(name).replace("_", " ").split())
 
 # %% ../../nbs/library/0_data/06_taxonomy.ipynb #2b6075a0
 def label_of(folder: str) -> Label | None:

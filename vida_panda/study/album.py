@@ -17,7 +17,6 @@ from ..analysis.answers import is_debate
 from ..data.collection import Specimen
 from ..data.downloads import DEMO, download_folder, local_copy
 from ..data.errors import InputError
-from ..data.files import read_text
 from ..data.photos import Photo, UnreadablePhoto
 from ..data.task_downloads import folder_at_hand
 from ..data.task_labels import labelled_photos
@@ -69,7 +68,7 @@ def _noted(run: Run) -> dict[str, list[Any]]:
     with suppress(ValueError, LookupError, TypeError):  # without the file, the run opens all the same
         noted |= {
             name: [digest, path, label]
-            for name, (digest, path, label) in json.loads(read_text(run.folder / "photos.json"))["photos"].items()
+            for name, (digest, path, label) in json.loads(run._text("photos.json"))["photos"].items()
         }
     return noted
 

@@ -18,10 +18,12 @@ import pandas as pd
 
 from ..agents.batch_apis import BATCH_APIS
 from ..agents.hosted import HostedAgent
+from ..agents.hub import download_size
 from ..agents.ledger import Ledger, dollars
-from ..agents.local import NotRecorded
+from ..agents.local import LocalAgent, NotRecorded
 from ..agents.providers import retirement
 from ..agents.runner import Runner
+from ..agents.suspects import FEW
 from ..data.errors import Incomplete, InputError, some, tell
 from ..data.task_downloads import MissingData
 from .session import Session
@@ -56,7 +58,16 @@ def plan(session: Session, design: Design[T], runner: Runner | None = None) -> L
             session.note(
                 f"{name} ignores {variable} and goes to {spec.address}. To send it elsewhere, set its base_url."
             )
+    _announce_downloads(session, runner.ledger)
     return runner.ledger
+
+
+def _announce_downloads(session: Session, planned: Ledger) -> None:
+    asked = [session.seated[name] for name, tally in planned.items() if tally.calls and name in session.seated]
+    local = [agent for agent in asked if isinstance(agent, LocalAgent) and not session.options.scheduler]
+    if absent := sorted({weights.source for agent in local for weights in agent.weights if not weights.at_hand}):
+        size = download_size(absent, ask_hub=not (session.options.dry_run or session.options.offline))
+        session.say(f"This run needs models that are not here yet, and downloads {size}: {', '.join(absent)}.")
 
 
 def estimate_table(ledger: Ledger) -> pd.DataFrame:
@@ -107,7 +118,7 @@ def _refuse_misses(session: Session, runner: Runner) -> None:
         + (f", on {some(sorted(names.get(d, d) for d in digests), 3)}" if digests else "")
         for agent, digests in sorted(runner.missing.items())
     ]
-    if lines:
+    if lines and session.options.offline and not session.replay:
         raise NotRecorded(
             f"Not in the cache or the recordings: {'; '.join(lines)}. Run without --offline, or `cache import` them."
         )
@@ -138,7 +149,10 @@ def ask(session: Session, design: Design[T], approved: bool = False) -> T:
     runner = session.runner("live" if live else "replay")
     session.ledger = runner.ledger
     try:
-        return design(session, runner)
+        result = design(session, runner)
+    except Incomplete:
+        _refuse_misses(session, runner)
+        raise
     finally:
         session.workshop.clear()
         for name, tally in sorted(runner.ledger.items()):
@@ -147,8 +161,8 @@ def ask(session: Session, design: Design[T], approved: bool = False) -> T:
                     f"{tally.rejected:,} turns of {name} were rejected and are not scored ({tally.objection}). "
                     "To send them again: -p retry_rejected true"
                 )
-        if options.offline and not session.replay and isinstance(sys.exception(), Incomplete | None):
-            _refuse_misses(session, runner)
+    _refuse_misses(session, runner)
+    return result
 
 
 def unfinished(ledger: Ledger) -> str:
@@ -157,6 +171,11 @@ def unfinished(ledger: Ledger) -> str:
         f"{name} is missing {tally.failed:,} ({tally.problem})"
         for name, tally in sorted(ledger.items())
         if tally.failed
+    ]
+    reasons += [  # rejections that an earlier release took for the photos' own
+        f"{name} has only rejections ({tally.objection}); once that is mended, add `-p retry_rejected true`"
+        for name, tally in sorted(ledger.items())
+        if tally.rejected >= FEW and not tally.served and not tally.failed and tally.objection.startswith("HTTP")
     ]
     return (
         f"Incomplete: some turns have no answer yet, and the same command resumes. {'; '.join(reasons)}"

@@ -16,10 +16,11 @@ from ..agents.reference import ReferenceAgent
 from ..agents.runner import Runner
 from ..data.authors import MODELS, predictions_folder, read_predictions
 from ..data.collection import Specimen
-from ..data.errors import InputError, unknown
+from ..data.errors import InputError, count, unknown
+from ..data.tables import squeezed
 from ..data.task_downloads import page_of
 from ..data.task_samples import photo_id
-from ..data.tasks import Task, squeezed
+from ..data.tasks import Task
 from ..methods.fewshot import Chooser, Exam, at_random, few_shot
 from ..methods.retrieval import Retriever
 from .designs import Evidence
@@ -69,7 +70,7 @@ def _as_published(session: Session, sample: Sample, model: str) -> Chooser:
 
     def choose(query: Specimen[str], shots: int) -> list[Specimen[str]] | None:
         ids = logged.get((photo_id(task, query.name, query.label), shots), None if shots else [])
-        usable = ids is not None and all(key in at_hand and at_hand[key].photo != query.photo for key in ids)
+        usable = ids is not None and all(key in at_hand and at_hand[key].picture != query.picture for key in ids)
         return [at_hand[key] for key in ids or ()] if usable else None
 
     unasked = [choose(query, shots) is None for query in sample.queries for shots in session.options.shots]
@@ -128,6 +129,8 @@ def from_authors(session: Session, tasks: Sequence[Task]) -> Evidence:
         raise InputError("The published predictions cost nothing and are analysed whole. Leave out `limit`.")
     if odd := set(options.shots) - set(table.shots):
         raise InputError(f"The authors published no {min(odd)}-shot predictions. Choose `shots` from 0, 1, 2, 4 and 8.")
+    photos = table.drop_duplicates(["task", "image"])
+    session.say(f"Read the published predictions on {count(len(photos), 'photo')} of {count(len(tasks), 'task')}.")
     session.note("These are the predictions that AgEval's authors published, scored here. No model was asked.")
     table = table[table.shots.isin(options.shots)].reset_index(drop=True)
     return Evidence(table, tasks=_overview(tasks, table))

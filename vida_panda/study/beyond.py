@@ -11,8 +11,9 @@ from pathlib import Path
 import pandas as pd
 
 from ..agents.runner import Runner
-from ..analysis.answers import is_debate
+from ..analysis.answers import answers, is_debate
 from ..data.errors import InputError
+from ..data.labels import summary
 from ..methods.fewshot import Exam, few_shot
 from ..methods.retrieval import MOST_REFERENCES
 from .benchmark import chooser, for_comparison, from_authors, retriever, samples_of
@@ -40,6 +41,8 @@ def ask_consensus(session: Session, runner: Runner) -> Evidence:
             raise InputError(
                 f"{saved} holds diagnoses without true labels, so no rule can be scored. Give a labelled run."
             )
+        photos = answers(table).drop_duplicates("photo")
+        session.say(summary(photos.label, f"the saved run {Path(saved).name}", set(photos.kind) == {"numeric"}))
         session.note(f"These are the answers of the saved run {Path(saved).name}. No model was asked.")
         return Evidence(table)
     if len(options.agents) < 2:
@@ -55,7 +58,7 @@ def ask_retrieval(session: Session, runner: Runner) -> Evidence:
     shots = sorted(set(options.shots) - {0}) if "shots" in session.given else [max(options.shots)]
     for sample in samples_of(session, tasks):
         exam, finder = Exam(sample.task, sample.scale, session.prompts), retriever(session, sample)
-        everything = [min(len(finder.pool) - 1, MOST_REFERENCES)]
+        everything = [min(len({specimen.picture for specimen in finder.pool}) - 1, MOST_REFERENCES)]
         asked = {
             way: few_shot(runner, agents, exam, sample.queries, shots, chooser(session, sample, way))
             for way in ("random", "nearest", "coverage")

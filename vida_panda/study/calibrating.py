@@ -23,7 +23,7 @@ from ..analysis.coverage import Outcomes
 from ..data.collection import checksum
 from ..data.downloads import DEMO
 from ..data.errors import Incomplete, InputError
-from ..data.files import read_text, shipped
+from ..data.files import legible, read_text, shipped
 from ..data.photos import Photo
 from ..data.task_downloads import MissingData
 from ..data.taxonomy import Label, Taxonomy
@@ -138,7 +138,7 @@ def ask_calibration(session: Session, runner: Runner) -> Evidence:
         panel=clinic.identity,
         agents=[agent.name for agent in clinic.panel],
         labels=list(photos.taxonomy.labels),
-        photos=f"{len(photos.specimens):,} photos of {Path(session.options.data or DEMO).name}",
+        photos=f"{len(photos.specimens):,} photos of {legible(Path(session.options.data or DEMO).name)}",
         checksum=checksum(photos.specimens),
         in_truth=outcomes.in_truth.tolist(),
         sureness=outcomes.sureness.tolist(),

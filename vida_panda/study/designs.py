@@ -59,6 +59,7 @@ def protocol_of(
         options.rounds,
         debate=frozenset(debate),
         record=record,
+        names=session.names,
     )
 
 

@@ -16,7 +16,9 @@ import pandas as pd
 from PIL import Image
 
 from ..agents.agent import Agent, Fatal, Rejected, Transient
+from ..agents.failures import cure_for
 from ..agents.hosted import key_variable
+from ..agents.hub import download_size, on_disk, sources_of
 from ..agents.ledger import dollars
 from ..agents.loops import run_to_end
 from ..agents.pricing import price_of
@@ -24,6 +26,7 @@ from ..agents.providers import retirement
 from ..agents.question import PREDICTION, Blank, Example, Question
 from ..agents.recordings import from_record
 from ..agents.spec import AgentSpec
+from ..agents.spoken import spoken
 from ..agents.weights import has_local_extra
 from ..data.errors import InputError
 from ..data.photos import Photo
@@ -35,8 +38,13 @@ from .settings import Settings
 # %% ../../nbs/library/6_study/24_housekeeping.ipynb #fb56a89c
 def _described(spec: AgentSpec) -> tuple[str, str]:
     "An agent's price and its state."
+    if spec.kind == "own":
+        return "free", "ready"
     if spec.kind != "hosted":
-        return "free", "ready" if spec.kind == "own" or has_local_extra() else "needs the extra [local]"
+        absent = [model for model, revision in sources_of(spec) if not on_disk(model, revision)]
+        needs = ["needs the extra [local]"] if not has_local_extra() else []
+        needs += [f"downloads {download_size(absent)} at first use"] if absent else []
+        return "free", "; ".join(needs) or "ready"
     price, variable = price_of(spec), key_variable(spec)
     state = [
         f"needs {variable}" if variable and not os.environ.get(variable) else "",
@@ -57,10 +65,12 @@ async def _tried(agent: Agent, question: Question) -> str:
         agent.ready()
         reply = await agent.answer(question)
     except (InputError, Fatal, Rejected, Transient) as error:
-        return f"failed: {error}" + " -- This may pass; try again." * isinstance(error, Transient)
+        cure = (error.cure or "This may pass; try again.") if isinstance(error, Transient) else ""
+        cure = cure_for(str(error)) if isinstance(error, Rejected) else cure
+        return f"failed: {error} -- {cure}" if cure else f"failed: {error}"
     finally:
         await agent.close()
-    if not reply.text.strip():
+    if not spoken(reply.text):
         return "failed: it used up max_tokens before answering -- Raise max_tokens, or set thinking = off."
     return f"ok: {reply.served} answered, cost {dollars(reply.cost)}"
 

@@ -14,7 +14,7 @@ from ..agents.agent import Agent
 from ..agents.encoders import SentenceEncoder
 from ..agents.runner import Runner
 from ..agents.weights import Weights, has_local_extra
-from ..data.errors import InputError
+from ..data.errors import InputError, Unavailable
 from ..methods.grading import cases, score_table
 from ..methods.judge import model_scores
 from ..methods.proxy import PROXY_METRICS, proxy_scores
@@ -55,14 +55,19 @@ def judged(session: Session, runner: Runner, turns: pd.DataFrame, metrics: Seque
         return model_scores(runner, model_judge(session, graded), cases(turns, metrics, hidden), session.prompts)
     able = runner.mode == "live" and (has_local_extra() or session.options.scheduler)
     encoder = SentenceEncoder(PROXY_WEIGHTS, session.store, session.workshop.machine if able else None)
-    scores = proxy_scores(cases(turns, metrics, hidden), encoder.closeness)
+    cure = "which --offline does not load" if session.options.offline else "from the extra [local]"
+    try:
+        scores = proxy_scores(cases(turns, metrics, hidden), encoder.closeness)
+    except Unavailable as error:  # the replies may be paid for by now, so the report is still written
+        session.note(str(error))
+        stored = SentenceEncoder(PROXY_WEIGHTS, session.store, None)
+        scores, cure = proxy_scores(cases(turns, metrics, hidden), stored.closeness), "which could not be downloaded"
     session.note(
         "The judge is a proxy: sentence embeddings for SLS and IRC, "
         "and a word list for RS. Its scores are not comparable "
         "with a model judge's, and it gives none for reasoning quality or plausibility."
     )
-    if skipped := sorted(set(scores.metric[scores.status == "skipped"])):
-        cure = "which --offline does not load" if session.options.offline else "from the extra [local]"
+    if (skipped := sorted(set(scores.metric[scores.status == "skipped"]))) and not session.replay:
         session.note(
             f"Skipped {' and '.join(map(str.upper, skipped))} proxy scores: they need a sentence encoder, {cure}."
         )

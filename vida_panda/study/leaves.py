@@ -13,6 +13,7 @@ from typing import cast
 from ..data.collection import Collection, listed_collection, listing, read_collection
 from ..data.downloads import DEMO, DEMO_URL, local_copy, pinned_dataset
 from ..data.errors import InputError
+from ..data.labels import summary
 from ..data.sampling import pilot, stratified
 from ..data.taxonomy import read_taxonomy
 from .session import Session
@@ -37,7 +38,9 @@ def _collection(session: Session) -> Collection:
     taxonomy = None if options.taxonomy == "folders" else read_taxonomy(options.taxonomy)
     if source := _source(session, name):
         with session.store.in_bulk():
-            return read_collection(source, taxonomy, options.crop, session.store.digest)
+            return read_collection(
+                source, taxonomy, options.crop, session.store.digest, session.names, **options.layout
+            )
     if (
         listing(name)
         and (session.recordings or name == DEMO)
@@ -52,6 +55,7 @@ def leaves(session: Session, subsample: bool = False) -> Collection:
     if (key := ("leaves", subsample)) in session.memo:
         return cast(Collection, session.memo[key])
     options, collection = session.options, _collection(session)
+    session.say(summary((specimen.label for specimen in collection.specimens), collection.origin))
     session.note(*collection.notes)
     pool, size = (
         list(collection.specimens),
@@ -59,9 +63,10 @@ def leaves(session: Session, subsample: bool = False) -> Collection:
     )
     while True:
         sample = pilot(stratified(pool, options.per_class, options.healthy_share, options.seed), size, options.seed)
-        if not (unreadable := session.unreadable(sample)):
+        usable = session.usable(sample)
+        if not (dropped := {specimen.name for specimen in sample} - {specimen.name for specimen in usable}):
             break
-        pool = [specimen for specimen in pool if specimen.name not in unreadable]
+        pool = [specimen for specimen in pool if specimen.name not in dropped]
     if not sample:
         raise InputError(" ".join(["No readable photo is left to ask about. Check --data.", *session.notes]))
     if len(sample) < len(pool):
@@ -77,6 +82,8 @@ def leaves(session: Session, subsample: bool = False) -> Collection:
             f"{copies:,} of the photos are exact copies of others. "
             "Each is asked about once and scored as often as it occurs."
         )
+    if copies := len({specimen.photo for specimen in usable}) - len({specimen.picture for specimen in usable}):
+        session.note(f"{copies:,} of the photos are resized or re-saved copies of others. Each is scored as a photo.")
     session.used |= {specimen.name: specimen for specimen in sample}
     session.memo[key] = chosen = replace(collection, specimens=tuple(sample))
     return chosen

@@ -19,18 +19,18 @@ import pandas as pd
 from ..agents.ledger import Ledger, dollars
 from ..analysis.answers import is_debate
 from ..data.downloads import DEMO
-from ..data.errors import Incomplete
-from ..data.files import write_atomically
+from ..data.errors import Incomplete, count
+from ..data.files import legible, write_atomically
 from .asking import ask, estimate_table, estimate_text, plan, unfinished
 from .designs import Evidence, ablation_panels, ask_panda
 from .execute import HANDOFF, execute, output_of
-from .experiments import DESIGNS, assigned, check_parameters, parameters_of
-from .output import check_output, new_draft, publish
+from .experiments import DESIGNS, assigned, check_parameters, check_use, parameters_of
+from .output import check_output, files_of, new_draft, publish
 from .record import context_of, remarks, write_run
 from .saved import Run
 from .session import Session
 from ..views.claims_section import debate_caveat
-from ..views.context import Context, count
+from ..views.context import Context, unparsed_warning
 from ..views.report import Report
 
 # %% ../../nbs/library/6_study/18_notebook.ipynb #eba519df
@@ -50,6 +50,8 @@ class Experiment:
         self.name, self._handoff = name, json.loads(os.environ.get(HANDOFF, "{}"))
         given = given_parameters(name, namespace.get("In", ()), namespace)
         self.session = Session(given, replay=bool(self._handoff))
+        if not self._handoff:
+            check_use(name, self.session)
         self.options, self.voting, self.rule = self.session.options, self.session.voting, self.session.rule
         self.session.notes += self._handoff.get("notes", [])
 
@@ -59,7 +61,7 @@ class Experiment:
             print(estimate_text(estimate_table(plan(self.session, DESIGNS[self.name]))))
             raise SystemExit(0)
         if not self._handoff:
-            check_output(output_of(self.session, self.name))
+            check_output(output_of(self.session, self.name), files_of(self.name))
         design = partial(ask_panda, subsample=True) if self._handoff.get("in_ablation") else DESIGNS[self.name]
         self._evidence: Evidence = ask(self.session, design)
         if "ledger" in self._handoff:
@@ -83,7 +85,7 @@ class Experiment:
         calls, cached, cost = (ledger.total(what) for what in ("calls", "cached", "cost"))
         spent = f"{count(calls, 'call')} made, {cached:,} found cached, cost {dollars(cost)}"
         photos = (
-            f"{count(len(session.used), 'photo')} of {Path(self.options.data or DEMO).name} · "
+            f"{count(len(session.used), 'photo')} of {legible(Path(self.options.data or DEMO).name)} · "
             if is_debate(self._evidence.turns) and session.used
             else ""
         )
@@ -93,11 +95,12 @@ class Experiment:
         notes = [*filter(None, [caveat]), *session.notes, *remarks(session, self.context)]
         return Report(
             title,
-            finding,
+            f"{finding} {unparsed_warning(self._evidence.turns)}".strip(),
             f"vida-panda {self.name} · study {self.options.study or 'default'} · {photos}{spent}",
             notes,
             unfinished(ledger),
             credit,
+            notice=self._handoff.get("notice", ""),
         )
 
     @cached_property

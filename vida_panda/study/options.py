@@ -69,6 +69,10 @@ class Options(Checked):
     data: str | None = None
     taxonomy: str = "folders"
     crop: str | None = None
+    class_level: int | None = None
+    image_column: str | None = None
+    label_column: str | None = None
+    common_names: Path | None = None
     seed: int = 42
     per_class: int | None = Field(None, ge=1)
     healthy_share: Number | None = Field(None, ge=0, lt=1)
@@ -119,3 +123,8 @@ class Options(Checked):
     batch: bool = False
     recordings: bool = False
     scheduler: str | None = None
+
+    @property
+    def layout(self) -> dict[str, Any]:
+        "The settings that say where the labels are, as far as they are given."
+        return self.model_dump(include={"class_level", "image_column", "label_column"}, exclude_none=True)

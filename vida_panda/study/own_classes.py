@@ -15,9 +15,11 @@ from ..agents.runner import Runner
 from ..analysis.scores import panel_vote
 from ..data.collection import Specimen, specimens_of
 from ..data.errors import InputError
+from ..data.files import legible
+from ..data.labels import summary
 from ..data.task_labels import labelled_photos
 from ..data.tasks import Task
-from ..data.taxonomy import Label, label_of
+from ..data.taxonomy import Label, label_of, tidy
 from ..methods.fewshot import Exam, few_shot
 from ..methods.retrieval import MOST_REFERENCES, Retriever
 from .benchmark import retriever
@@ -33,17 +35,19 @@ def _references(session: Session) -> tuple[Sample, dict[str, Label]]:
         raise InputError(
             f"There is no folder {folder}. Give --reference a folder with a subfolder of photos for each class."
         )
-    labelled, notes = labelled_photos(task := Task(slug="reference", name="the reference photos"), folder)
+    task = Task(slug="reference", name="the reference photos").model_copy(update=session.options.layout)
+    labelled, notes, origin, folder = labelled_photos(task, folder)
+    session.say(f"References: {summary((label for _, label in labelled), origin)}")
     pool, more = specimens_of(folder, labelled, session.store.digest)
     session.note(*notes, *more)
-    unreadable = session.unreadable(pool)
-    pool = [replace(specimen, name=str(folder / specimen.name)) for specimen in pool if specimen.name not in unreadable]
+    pool = [replace(specimen, name=legible(folder / specimen.name)) for specimen in session.usable(pool)]
     if len(classes := sorted({specimen.label for specimen in pool})) < 2:
         raise InputError(
             f"{folder} needs a subfolder of readable photos for each of at least two classes. Add a healthy one."
         )
     session.used |= {specimen.name: specimen for specimen in pool}
-    labels = {name: label_of(path.parent.name) or Label(session.options.crop or "", name) for path, name in labelled}
+    marked = {tidy(part): pair for path, _ in labelled for part in path.parent.parts if (pair := label_of(part))}
+    labels = {name: marked.get(name) or label_of(name) or Label(session.options.crop or "", name) for name in classes}
     return Sample(task.model_copy(update={"classes": tuple(classes)}), pool, pool, None), labels
 
 # %% ../../nbs/library/6_study/20_own_classes.ipynb #2239e323

@@ -21,7 +21,7 @@ from ..data.collection import checksum
 from ..data.files import write_atomically
 from .album import album_file
 from .options import Options
-from .output import RUN_FORMAT, as_csv
+from .output import RUN_FORMAT, as_csv, text_columns
 from .session import Session
 from ..views.context import Context, listed
 from ..views.report import Figure, Report, Table
@@ -100,7 +100,8 @@ def manifest_of(session: Session, experiment: str, report: Report) -> dict[str, 
         "finding": report.finding,
         "first_figure": next((figure.name for figure in sorted(report.every(Figure), key=lambda f: not f.leads)), ""),
         "incomplete": report.incomplete,
-        "notes": report.notes,
+        "text_columns": {table.name: text_columns(table.frame) for table in report.every(Table)},
+        "notes": [*filter(None, [report.notice]), *report.notes],
         **{total: ledger.total(total) for total in ("calls", "cached", "failed", "cost")},
         "tokens": {
             "input": ledger.total("input_tokens"),

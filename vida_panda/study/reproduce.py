@@ -23,7 +23,7 @@ from ..data.task_downloads import MissingData
 from .asking import approve, ask, estimate_table, plan
 from .execute import execute, handoff_of, output_of
 from .experiments import DESIGNS, parameters_of
-from .output import as_csv, check_output, drafting
+from .output import as_csv, check_output, drafting, files_of
 from .saved import Run
 from .session import Session
 from ..views.index import index_report
@@ -125,7 +125,15 @@ def reproduce(**options: Any) -> Run | pd.DataFrame:
     planned, not_run = _planned(jobs)
     if whole.options.dry_run:
         return estimate_table(planned)
-    check_output(out := output_of(whole, "reproduce"), ["manifest.json", "index.html"])
+    inside = [
+        f"{name}/{file}"
+        for name, job in jobs.items()
+        for file in (*files_of(job.experiment), f"{job.experiment}.ipynb")
+    ]
+    check_output(
+        out := output_of(whole, "reproduce"),
+        ["manifest.json", "index.html", "tables/claims.csv", "tables/index.csv", *inside],
+    )
     if not whole.options.offline:
         approve(whole, planned)
     stalled = []

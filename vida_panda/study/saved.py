@@ -7,16 +7,31 @@ __all__ = ['Run']
 
 # %% ../../nbs/library/6_study/05_saved.ipynb #557ca4ef
 import base64
-from dataclasses import dataclass
-from functools import cached_property
+import io
+import tempfile
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
 from ..data.errors import InputError, some, unknown
-from ..data.files import read_text, write_atomically
-from .output import read_manifest
+from ..data.files import decode_text, write_atomically
+from .output import from_csv, read_manifest
+
+# %% ../../nbs/library/6_study/05_saved.ipynb #a04fa8c4
+def _is_kept(name: str) -> bool:
+    tidy = ("turns.parquet", "predictions.parquet", "photos.json", "report.html", "index.html")
+    return name in tidy or Path(name).parent in (Path("tables"), Path("figures"))
+
+
+def _bytes_of(path: Path) -> bytes | None:
+    try:
+        return path.read_bytes()
+    except OSError:
+        return None
 
 # %% ../../nbs/library/6_study/05_saved.ipynb #916e3eac
 @dataclass
@@ -30,11 +45,18 @@ class Run:
         self.manifest = read_manifest(self.folder)
         if not self.manifest or self.manifest.get("in_transit"):
             raise InputError(f"{self.folder} holds no whole run. Give the folder that was its --out, or run it again.")
+        self._content = {name: _bytes_of(self.folder / name) for name in self.manifest["files"] if _is_kept(name)}
 
-    def _files(self, kind: str) -> dict[str, Path]:
-        return {
-            Path(name).stem: self.folder / name for name in self.manifest["files"] if Path(name).parent == Path(kind)
-        }
+    def _files(self, kind: str) -> dict[str, str]:
+        return {Path(name).stem: name for name in self._content if Path(name).parent == Path(kind)}
+
+    def _read(self, name: str) -> bytes:
+        if (content := self._content.get(name)) is None:
+            raise InputError(f"{self.folder / name} is missing from the run. Copy it again, or run it again.")
+        return content
+
+    def _text(self, name: str) -> str:
+        return decode_text(self._read(name))
 
     @property
     def finding(self) -> str:
@@ -46,7 +68,17 @@ class Run:
 
     @property
     def report(self) -> Path:
-        return self.folder / ("index.html" if "index.html" in self.manifest["files"] else "report.html")
+        "The report's page. If a later run has replaced it, a temporary copy of this run's."
+        page = self.folder / ("index.html" if "index.html" in self.manifest["files"] else "report.html")
+        content = self._content.get(page.name)
+        if content is None or content == _bytes_of(page):
+            return page
+        write_atomically(copy := Path(self._scratch.name, page.name), content)
+        return copy
+
+    @cached_property
+    def _scratch(self) -> tempfile.TemporaryDirectory[str]:
+        return tempfile.TemporaryDirectory(prefix="vida-panda-")
 
     @cached_property
     def turns(self) -> pd.DataFrame:
@@ -56,8 +88,9 @@ class Run:
             raise InputError(
                 f"{self.folder} has no tidy table of its own. Open an experiment inside it: {some(inside)}."
             )
+        content = self._read(names[0])
         try:
-            return pd.read_parquet(self.folder / names[0])
+            return pd.read_parquet(io.BytesIO(content))
         except (OSError, ValueError) as error:
             raise InputError(
                 f"Cannot read {self.folder / names[0]} ({error}). Copy it again, or run it again."
@@ -66,16 +99,22 @@ class Run:
     @cached_property
     def tables(self) -> dict[str, pd.DataFrame]:
         "The run's own tables, by name."
-        names = dict.fromkeys(("image", "agent", "task"), "str")  # which may look like numbers
-        return {
-            name: pd.read_csv(path, dtype=names, keep_default_na=False, na_values=[""])
-            for name, path in self._files("tables").items()
-        }
+        return {name: self._table(name) for name in self._files("tables")}
+
+    def _table(self, name: str) -> pd.DataFrame:
+        text = self._text(file := self._files("tables")[name])
+        try:
+            return from_csv(text, self.manifest.get("text_columns", {}).get(name))
+        except ValueError as error:
+            raise InputError(f"Cannot read {self.folder / file} ({error}). Copy it again, or run it again.") from None
 
     @cached_property
     def figures(self) -> dict[str, Any]:
         "Its figures, by name. Each displays in a notebook."
-        return {name: _Figure(path) for name, path in self._files("figures").items()}
+        return {
+            name: _Figure(self.folder / file, partial(self._text, file))
+            for name, file in self._files("figures").items()
+        }
 
     def export(self, name: str, path: str | Path, digits: int = 3) -> Path:
         "Write a table as .csv, .md or .tex, or a figure as .svg, .png or .pdf. The ending of `path` chooses."
@@ -86,10 +125,10 @@ class Run:
             raise unknown("table or figure", name, tables | figures)
         if name in tables and (ending := path.suffix.lower()) in (".csv", *TABLE_FORMATS):
             content: str | bytes = (
-                read_text(tables[name]) if ending == ".csv" else TABLE_FORMATS[ending](self.tables[name], digits)
+                self._text(tables[name]) if ending == ".csv" else TABLE_FORMATS[ending](self._table(name), digits)
             )
         elif name in figures and (ending := path.suffix.lower()) in FIGURE_FORMATS:
-            content = FIGURE_FORMATS[ending](read_text(figures[name]))
+            content = FIGURE_FORMATS[ending](self._text(figures[name]))
         else:
             kind, endings = ("table", [".csv", *TABLE_FORMATS]) if name in tables else ("figure", list(FIGURE_FORMATS))
             raise InputError(f"{name} is a {kind}, so end its file's name in one of {', '.join(endings)}.")
@@ -101,16 +140,20 @@ class Run:
 
         first = self.figures.get(self.manifest.get("first_figure", ""))
         return in_notebook(
-            "saved", self, first and first.path.is_file() and first.as_base64(), list(self._files("tables"))
+            "saved",
+            self,
+            first and self._content[f"figures/{first.path.name}"] and first.as_base64(),
+            list(self._files("tables")),
         )
 
 # %% ../../nbs/library/6_study/05_saved.ipynb #e3c6cf62
 @dataclass
 class _Figure:
     path: Path
+    svg: Callable[[], str] = field(repr=False)
 
     def as_base64(self) -> str:
-        return base64.b64encode(read_text(self.path).encode()).decode()
+        return base64.b64encode(self.svg().encode()).decode()
 
     def _repr_html_(self) -> str:
         return f'<img alt="A figure of the run" style="max-width: 100%" src="data:image/svg+xml;base64,{self.as_base64()}">'

@@ -6,6 +6,7 @@
 __all__ = ['Session']
 
 # %% ../../nbs/library/6_study/03_session.ipynb #39cffd11
+import hashlib
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cache, cached_property, partial
 from typing import Any
@@ -18,9 +19,11 @@ from ..agents.recordings import shipped_recordings
 from ..agents.runner import Mode, Runner
 from ..agents.seating import photo_size, seat
 from ..agents.store import Store
-from ..data.collection import L, Specimen, left_out
-from ..data.errors import InputError, tell
-from ..data.photos import UnreadablePhoto
+from ..data.collection import L, Specimen
+from ..data.copies import originals_of, with_copies_marked
+from ..data.errors import InputError, inform, left_out, tell
+from ..data.names import CommonNames, shipped_names
+from ..data.photos import Photo, UnreadablePhoto
 from ..methods.prompts import Prompts
 from ..methods.voting import OwnRule, Voting, vote
 from .settings import load_settings
@@ -39,6 +42,7 @@ class Session:
         self.options, self.replay = self.settings.options, replay
         self.recordings = self.options.recordings or self.options.offline
         self.prompts = Prompts(self.options.prompts)
+        self.names = CommonNames(self.options.common_names) if self.options.common_names else shipped_names()
         self.rule = OwnRule(self.options.rule) if self.options.rule else None
         self.voting = Voting(self.options.temperature, self.options.cross_fit, self.rule or vote)
         if self.rule:
@@ -61,6 +65,12 @@ class Session:
                 if not self.replay and note not in self.told:
                     self.told.add(note)
                     tell(f"Note: {note}")
+
+    def say(self, news: str) -> None:
+        "Print routine news once. Unlike a note, it does not go into the report."
+        if not self.replay and news not in self.told:
+            self.told.add(news)
+            inform(news)
 
     @property
     def may_download(self) -> bool:
@@ -95,3 +105,14 @@ class Session:
                     problems[specimen.name] = f"{specimen.name} ({error})"
         self.note(*left_out("unreadable", list(problems.values())))
         return set(problems)
+
+    def _originals_of(self, photos: Sequence[Photo]) -> dict[str, str]:
+        sample = hashlib.sha256("".join(sorted(photo.digest for photo in photos)).encode()).hexdigest()
+        return self.store.remember(f"local:copies:{sample}", lambda: originals_of(photos))
+
+    def usable(self, specimens: Sequence[Specimen[L]]) -> list[Specimen[L]]:
+        "The specimens that decode and are no copy of one with another label. The rest are noted."
+        unreadable = self.unreadable(specimens)
+        kept, notes = with_copies_marked([s for s in specimens if s.name not in unreadable], self._originals_of)
+        self.note(*notes)
+        return kept

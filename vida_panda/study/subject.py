@@ -20,6 +20,7 @@ from ..methods.grading import score_table
 from ..methods.prompts import Prompts
 from ..methods.voting import Voting
 from .album import album
+from .diagnose import for_diagnosis
 from .saved import Run
 from .settings import load_settings
 from ..views.context import Context, listed
@@ -55,7 +56,12 @@ def subject_of(run: Run | str | Path, photos: str | Path | None = None) -> Subje
     }
     voting = Voting(study.get("temperature", 2.0), study.get("cross_fit", False))
     return Subject(
-        run.folder.absolute().name, table, context, voting, [text for text, holds in caveats.items() if holds]
+        run.folder.absolute().name,
+        table,
+        context,
+        voting,
+        [text for text, holds in caveats.items() if holds],
+        study.get("scoring", "strict"),
     )
 
 # %% ../../nbs/library/6_study/23_subject.ipynb #c7cf0a25
@@ -75,7 +81,7 @@ def rating_sample(run: Run, subject: Subject, size: int) -> list[Item]:
 
 # %% ../../nbs/library/6_study/23_subject.ipynb #0d04571e
 def describe_panel(options: Mapping[str, Any]) -> str:
-    settings = load_settings(options)
+    settings = load_settings(for_diagnosis(options))
     chosen = settings.options
     if chosen.dry_run:
         raise InputError("A dry run diagnoses nothing. Leave out dry_run.")

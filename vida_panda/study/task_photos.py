@@ -12,6 +12,8 @@ from pathlib import Path
 from ..data.authors import scale_of
 from ..data.collection import Specimen, listing, specimens_of
 from ..data.errors import InputError
+from ..data.files import legible
+from ..data.labels import located, summary
 from ..data.photos import Photo
 from ..data.sampling import pilot
 from ..data.task_downloads import MissingData, download_task, folder_at_hand, how_to_get
@@ -24,12 +26,13 @@ from .session import Session
 def _with_data(tasks: list[Task], data: Path) -> list[Task]:
     if not data.exists():
         raise InputError(f"There is no folder or table {data}. Check --data.")
+    if not tasks:
+        name = legible(data.stem if data.is_file() else data.name)
+        return [located(Task(slug=name, name=name), data)]
     if data.is_file():
-        where = {"folder": str(data.parent), "table": data.name, "labels": "table"}
-        return [(tasks[0] if tasks else Task(slug=data.stem, name=data.stem)).model_copy(update=where)]
+        return [located(tasks[0], data)]
     inside = [data / task.slug if len(tasks) > 1 or (data / task.slug).is_dir() else data for task in tasks]
-    placed = [task.model_copy(update={"folder": str(folder)}) for task, folder in zip(tasks, inside, strict=True)]
-    return placed or [Task(slug=data.name, name=data.name, folder=str(data))]
+    return [task.model_copy(update={"folder": str(folder)}) for task, folder in zip(tasks, inside, strict=True)]
 
 
 def chosen_tasks(session: Session) -> list[Task]:
@@ -101,12 +104,27 @@ def _drawn(session: Session, task: Task, labelled: list[tuple[Path, str]], rule:
     return found
 
 # %% ../../nbs/library/6_study/09_task_photos.ipynb #925ad90d
+def _are_fractions(values: list[float]) -> bool:
+    "Whether whole numbers are too coarse to answer with."
+    return max(values) - min(values) <= 2 and not all(value.is_integer() for value in values)
+
+
 def sample_of(session: Session, task: Task) -> Sample:
     options, folder = session.options, _folder(session, task)
-    listed = {Path(row["name"]): row for row in listing(task.slug)} if folder is None else {}
-    labelled, notes = (
-        labelled_photos(task, folder) if folder else ([(path, row["label"]) for path, row in listed.items()], [])
+    is_data = options.data and (
+        "data" in session.given or not options.task
+    )  # the settings' layout is that of their data
+    task = task.model_copy(
+        update={key: value for key, value in options.layout.items() if is_data or key in session.given}
     )
+    if folder:
+        labelled, notes, origin, folder = labelled_photos(task, folder, blank_lines=options.scoring == "published")
+    else:
+        listed = {Path(row["name"]): row for row in listing(task.slug)}
+        labelled, notes, origin = [(path, row["label"]) for path, row in listed.items()], [], "the shipped list"
+    session.say(f"{task.name}: {summary((label for _, label in labelled), origin, task.kind == 'numeric')}")
+    if task.kind == "numeric" and not task.prompt and _are_fractions([float(label) for _, label in labelled]):
+        task = task.model_copy(update={"prompt": "task-fraction"})
     if task.kind != "numeric" and not task.classes:
         task = task.model_copy(
             update={
@@ -116,7 +134,7 @@ def sample_of(session: Session, task: Task) -> Sample:
     if len(task.classes) == 1:
         raise InputError(
             f"{task.name} has the one class {task.classes[0]!r}, "
-            "so there is nothing to tell apart. Give a folder of class folders."
+            "so there is nothing to tell apart. Give a folder of class folders, or set `class_level`."
         )
     rule = (
         "published"
@@ -129,9 +147,8 @@ def sample_of(session: Session, task: Task) -> Sample:
         session.note(*notes, *more)
     else:
         pool = [Specimen(path.as_posix(), Photo(listed[path]["sha256"]), label) for path, label in drawn]
-    unreadable = session.unreadable(pool)
-    pool = [specimen for specimen in pool if specimen.name not in unreadable]
-    if max(options.shots) >= (distinct := len({specimen.photo for specimen in pool})):
+    pool = session.usable(pool)
+    if max(options.shots) >= (distinct := len({specimen.picture for specimen in pool})):
         raise InputError(
             f"{max(options.shots)} shots need {max(options.shots) + 1} different photos, "
             f"and {task.name} has {distinct}. "

@@ -13,9 +13,10 @@ from functools import cached_property
 import pandas as pd
 
 from ..analysis.panels import panel_table, stacked, variant_table
+from ..data.errors import count
 from ..data.printed import printed
 from ..methods.voting import Voting
-from .context import Context, count, listed, percent, points
+from .context import Context, listed, percent, points
 from .debate_charts import gains_chart, options_chart, panels_chart
 from .panda_sections import PandaResults
 from .report import Figure, Links, Section, Table

@@ -10,8 +10,8 @@ import pandas as pd
 
 from ..analysis.metrics import metric_of
 from ..analysis.scores import CELL
+from ..data.errors import count
 from ..data.printed import printed
-from .context import count
 
 # %% ../../nbs/library/4_views/14_against_print.ipynb #3c9790e4
 def against_print(table: pd.DataFrame) -> pd.DataFrame:

@@ -16,12 +16,13 @@ import pandas as pd
 from ..agents.examples import NO_BASIS
 from ..analysis import baselines, scores, uniformity
 from ..analysis.scores import PANEL
+from ..data.errors import count
 from ..data.printed import printed
 from ..methods.turns import SCORED
 from ..methods.voting import OwnRule
 from . import ageval_charts as charts
 from .against_print import against_print, discrepancies
-from .context import Context, count, listed
+from .context import Context, listed
 from .report import Figure, Section, Table
 from .transcripts import Card, Cell, Row
 
@@ -89,8 +90,10 @@ class AgEvalResults:
                 (ranks.metric == metric) & (ranks.agent == best.agent) & (ranks.shots == 0) & (ranks.shots < best.shots)
             ]
             before = f" ({alone.mean_score.iloc[0]:.2f} with none)" if len(alone) else ""
+            level = its.agent[its.mean_score.round(2) == round(best.mean_score, 2)].tolist()
+            standing = "has a" if len(its) == 1 else "has the best" if len(level) == 1 else "shares the best"
             sentences.append(
-                f"With {count(best.shots, 'example')}, {best.agent} has the best mean {metric} "
+                f"With {count(best.shots, 'example')}, {best.agent} {standing} mean {metric} "
                 f"over {count(best.tasks, 'task')}: {best.mean_score:.2f}{before}."
             )
         return " ".join(sentences) or "No answer has been scored."
@@ -154,7 +157,7 @@ class AgEvalResults:
                 printed_ranks[["metric", "shots", "agent", "mrr"]].rename(columns={"mrr": "mrr_of_published_scores"}),
                 how="left",
             )
-        caption = "Mean reciprocal rank over the F1 tasks and over the NMAE tasks."
+        caption = "Mean reciprocal rank over the F1 tasks and over the NMAE tasks. An agent with no rival has no rank."
         ends = table[table.shots.isin(self.ends)].sort_values(
             ["metric", "shots", "mrr"], ascending=[True, True, False], kind="stable"
         )
@@ -175,8 +178,9 @@ class AgEvalResults:
         even, uneven = (by_agent.dropna().iloc[end] for end in (0, -1))
         return Section(
             "Uniformity across classes",
-            f"The mean coefficient of variation runs from {even.cv:.2f} "
-            f"({even.agent}) to {uneven.cv:.2f} ({uneven.agent}).",
+            f"The mean coefficient of variation is {even.cv:.2f} for {even.agent}."
+            if even.agent == uneven.agent
+            else f"The mean coefficient of variation runs from {even.cv:.2f} ({even.agent}) to {uneven.cv:.2f} ({uneven.agent}).",
             Figure(
                 "ageval-uniformity",
                 charts.uniformity_chart(by_agent, by_task, cv, self.context),

@@ -13,9 +13,10 @@ import numpy as np
 import pandas as pd
 
 from ..analysis.bullseye import bullseye_averages, bullseye_table, paired_bullseye, with_bullseyes
+from ..data.errors import count
 from ..data.printed import printed
 from .ageval_charts import bullseye_chart
-from .context import Context, count, listed, percent, points
+from .context import Context, listed, percent, points
 from .report import Figure, Section, Table
 
 # %% ../../nbs/library/4_views/17_bullseye_sections.ipynb #de5361f9

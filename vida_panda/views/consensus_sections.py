@@ -23,10 +23,11 @@ from .report import Figure, Section, Table
 class ConsensusResults:
     table: pd.DataFrame  # turns or predictions
     rule: OwnRule | None = None
+    temperature: float = 2.0
 
     @cached_property
     def scores(self) -> pd.DataFrame:
-        return photo_scores(self.table, self.rule)
+        return photo_scores(self.table, self.rule, self.temperature)
 
     @cached_property
     def rules(self) -> pd.DataFrame:

@@ -10,7 +10,8 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
-from .context import Context, count
+from ..data.errors import count
+from .context import Context
 from .report import Lead, Report, Section, in_notebook
 from .transcripts import Card, Cell, Row, transcript
 

@@ -16,10 +16,11 @@ from ..analysis import claims, dynamics
 from ..analysis.accuracy import combined_accuracy
 from ..analysis.consensus import KINDS, consensus_table, specimen_debates, votes
 from ..analysis.panels import repeat_gains, with_spread
+from ..data.errors import count
 from ..data.printed import printed
 from ..methods.voting import PAPERS_VOTING, Voting, softmax_weights
 from .claims_section import claims_section
-from .context import Context, count, p_value, percent, points
+from .context import Context, p_value, percent, points
 from .debate_charts import DebateTables, debate_chart, verdict_grid
 from .report import Figure, Section, Table
 from .transcripts import Card, transcript, vote_facts

@@ -85,6 +85,15 @@ class Table:
         return None if self.published is None else cells(self.published, self.digits)
 
 
+def _drawable(spec: Any) -> Any:
+    "A chart without the control characters that SVG cannot hold. One in a class's name would crash the renderer."
+    if isinstance(spec, dict):
+        return {_drawable(key): _drawable(value) for key, value in spec.items()}
+    if isinstance(spec, list | tuple):
+        return list(map(_drawable, spec))
+    return re.sub("[\x00-\x08\x0b-\x1f\ud800-\udfff\ufffe\uffff]", "\ufffd", spec) if isinstance(spec, str) else spec
+
+
 @dataclass
 class Figure:
     "An Altair chart, saved as `figures/NAME.svg`."
@@ -100,7 +109,7 @@ class Figure:
     def svg(self) -> str:
         import vl_convert
 
-        svg = vl_convert.vegalite_to_svg(self.chart.to_dict(validate=False), allowed_base_urls=[])
+        svg = vl_convert.vegalite_to_svg(_drawable(self.chart.to_dict(validate=False)), allowed_base_urls=[])
         # Several figures share a page, so the ids of their clip paths and gradients must not collide.
         ids = {old: f"{self.name}-{n}" for n, old in enumerate(re.findall(r'<\w+ id="([\w-]+)"', svg))}
         return re.sub(r'(?<= id=")[\w-]+|(?<=url\(#)[\w-]+', lambda found: ids.get(found[0], found[0]), svg)
@@ -151,6 +160,7 @@ class Report:
     incomplete: str = ""
     credit: str = ""  # written into every figure, which may be shown without its report
     sections: list[Section] = field(default_factory=list)
+    notice: str = ""  # what a reader must know before the finding
 
     def add(self, section: Section | None) -> Section | None:
         "Append `section`, or replace the one of the same title if its cell is run again."

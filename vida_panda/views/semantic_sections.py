@@ -13,9 +13,10 @@ import pandas as pd
 
 from ..analysis.claims import convergence_claims
 from ..analysis.semantic import convergence_table, mean_scores
+from ..data.errors import count
 from ..data.printed import printed
 from .claims_section import claims_section
-from .context import Context, count, listed
+from .context import Context, listed
 from .panda_sections import PandaResults
 from .report import Figure, Section, Table
 from .semantic_charts import semantic_chart

@@ -15,9 +15,10 @@ from ..analysis import difficulty
 from ..analysis.accuracy import agent_table, unscored_table
 from ..analysis.claims import crop_claim
 from ..analysis.semantic import mean_scores
+from ..data.errors import count
 from ..data.printed import printed
 from .claims_section import claims_section
-from .context import Context, count, listed, p_value, percent, points
+from .context import Context, listed, p_value, percent, points
 from .report import Figure, Section, Table
 from .vida_charts import dashboard, difficulty_chart
 
@@ -58,9 +59,15 @@ class VidaResults:
         best = self.table.iloc[0]
         if not best.n:
             return "No turn has been scored yet."
+        level = self.table.agent[self.table.combined == best.combined].tolist()
+        who = f"the best agent alone was {best.agent}: it"
+        if self.table.n.gt(0).sum() == 1:
+            who = best.agent
+        elif len(level) > 1:
+            who = f"{listed(level)} were level at the top. {best.agent}"
         return (
-            f"On {count(best.n, 'photo')}, the best agent alone was {best.agent}: "
-            "it had both crop and disease right on "
+            f"On {count(best.n, 'photo')}, {who} "
+            "had both crop and disease right on "
             f"{percent(best.combined)} (95% interval {percent(best.ci_low)} to {percent(best.ci_high)}), "
             f"the crop on {percent(best.crop)} and the disease on {percent(best.disease)}."
         )
@@ -88,7 +95,9 @@ class VidaResults:
             folded=True,
         )
         figure = Figure(
-            "vida-dashboard", dashboard(self.table, self.judged, self.context), "Figure 2. Round 1, best agent first."
+            "vida-dashboard",
+            dashboard(self.table, self.judged, self.context),
+            f"Figure 2. Round 1{', best agent first' if len(self.table) > 1 else ''}.",
         )
         return Section(
             "Each agent alone",
@@ -129,9 +138,14 @@ class VidaResults:
             Table(
                 "crops",
                 crops,
-                f"Table 3. Combined accuracy by crop for the leader ({leader}), "
-                "and for the best and worst agent on that crop.",
+                "Table 3. Combined accuracy by crop for "
+                + (
+                    f"the leader ({leader}), and for the best and worst agent on that crop."
+                    if len(self.table) > 1
+                    else f"{leader}."
+                ),
                 printed("crops"),
+                hide=() if len(self.table) > 1 else ("best", "worst"),
             ),
             Table(
                 "crop_tests",
@@ -152,6 +166,7 @@ class VidaResults:
         table = difficulty.subsample_table(self.turns, self.seed)
         shift = table.delta.abs().max()
         caption = "Table 5. The same replies scored on a stratified 40% of the photos, as the paper took 490 of 1,219."
+        caption += " Chance alone keeps such a subsample within the interval at least 95% of the time."
         sentence = (
             f"On the subsample, combined accuracy moves by at most {points(shift)[1:]} points."
             if pd.notna(shift)

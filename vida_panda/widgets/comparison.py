@@ -14,8 +14,8 @@ import pandas as pd
 
 from ..analysis.comparison import Comparison, compared, shared_photos
 from ..analysis.scores import PANEL
-from ..data.errors import InputError
-from ..views.context import count, p_value, percent, points
+from ..data.errors import InputError, count
+from ..views.context import p_value, percent, points
 from ..views.report import Lead
 from ..views.transcripts import answer_card
 from .explorer import Explorer, Subject, choice, offer, row
@@ -42,7 +42,7 @@ class _Side:
     def __init__(self, letter: str, subject: Subject) -> None:
         subject.need_labels()
         known = (
-            {name: photo.digest for name, photo in subject.context.photos.items()}
+            {name: photo.digest for name, photo in subject.context.photos.items() if photo.digest}
             if "sha256" not in subject.table
             else {}
         )

@@ -15,10 +15,9 @@ import pandas as pd
 
 from ..analysis.answers import is_debate
 from ..analysis.scores import PANEL
-from ..data.errors import InputError
+from ..data.errors import InputError, count
 from ..data.tasks import as_number
 from ..methods.turns import SCORED
-from ..views.context import count
 from ..views.transcripts import answer_card
 from .explorer import Explorer, Subject, choice, fill, live_chart, offer, row
 

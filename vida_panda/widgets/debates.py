@@ -14,9 +14,8 @@ import pandas as pd
 from ..analysis.answers import is_debate
 from ..analysis.consensus import votes
 from ..analysis.dynamics import moves
-from ..data.errors import InputError
+from ..data.errors import InputError, count
 from ..methods.voting import Voting
-from ..views.context import count
 from ..views.transcripts import transcript, vote_facts
 from .explorer import ANY, Explorer, Subject, choice, offer, row
 

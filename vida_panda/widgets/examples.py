@@ -14,9 +14,9 @@ import pandas as pd
 
 from ..analysis.answers import answers, is_debate
 from ..analysis.metrics import metric_of
-from ..data.errors import InputError
+from ..data.errors import InputError, count
 from ..methods.turns import SCORED
-from ..views.context import Context, count
+from ..views.context import Context
 from ..views.transcripts import Gallery, Tile
 from .explorer import ANY, Explorer, Subject, choice, offer, row
 

@@ -31,6 +31,7 @@ class Subject:
     context: Context
     voting: Voting = PAPERS_VOTING
     caveats: Sequence[str] = field(default_factory=list)
+    scoring: str = "strict"
 
     @cached_property
     def answers(self) -> pd.DataFrame:

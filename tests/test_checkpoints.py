@@ -1,0 +1,115 @@
+"""Families of local models, as tiny checkpoints with random weights, made here."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+import transformers
+from loopback import numbered_photo
+from tokenizers import Tokenizer, models, pre_tokenizers, processors
+
+import vida_panda as vp
+from vida_panda.agents import encoders, generative
+from vida_panda.agents.question import Question
+from vida_panda.agents.store import Store
+from vida_panda.agents.weights import Weights, load_model, unload
+from vida_panda.data.photos import Photo
+
+TINY = {"hidden_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2, "intermediate_size": 16}
+SIGHT = TINY | {"image_size": 32, "patch_size": 8}
+
+
+def checkpoint(model, folder="model"):
+    model.save_pretrained(folder)
+    transformers.ViTImageProcessor(size={"height": 32, "width": 32}).save_pretrained(folder)
+    return Weights.find(folder, None, Store(Path("cache")))
+
+
+def vector(weights):
+    unload()
+    photo = numbered_photo(Path("leaf.png"), 7).read_bytes()
+    return encoders._unpack(encoders.encode_views(weights, "cpu", [(photo, "whole photo")])[0])
+
+
+def test_a_classifier_gives_the_same_vector_at_each_load_and_misses_what_was_cached_for_it():
+    classifier = checkpoint(transformers.ViTForImageClassification(transformers.ViTConfig(**SIGHT)))
+    assert vector(classifier) @ vector(classifier) == pytest.approx(1)
+    whole = checkpoint(transformers.ViTModel(transformers.ViTConfig(**SIGHT)), "whole")
+    assert whole.identity == [whole.version] and classifier.identity != [classifier.version]
+
+
+def test_a_checkpoint_that_lacks_other_weights_is_refused():
+    checkpoint(transformers.ViTModel(transformers.ViTConfig(**SIGHT)))
+    config = json.loads(Path("model/config.json").read_text())
+    Path("model/config.json").write_text(json.dumps(config | {"num_hidden_layers": 2}))
+    with pytest.raises(vp.InputError, match="lacks 16 weights"):
+        vector(Weights.find("model", None, Store(Path("cache"))))
+
+
+def test_dtype_is_a_setting_and_part_of_the_key():
+    weights = checkpoint(transformers.Dinov2Model(transformers.Dinov2Config(**SIGHT)))
+    half = Weights.find("model", None, Store(Path("cache")), "bfloat16")
+    assert load_model(half, "AutoModel", "cpu").dtype == torch.bfloat16 and vector(half) @ vector(weights) > 0.99
+    for number in range(4):
+        numbered_photo(Path("photos", "ab"[number % 2], f"{number}.png"), 900 * number)
+    for dtype in ("float32", "bfloat16"):
+        Path("settings.ini").write_text(f"[agent.mine]\nprovider = reference\nmodel = model\ndtype = {dtype}\n")
+        study = vp.Study(agents="mine", data="photos", shots=2)
+        assert study.estimate("ageval").cached.sum() == 0 and set(study.ageval().status) == {"ok"}
+
+
+def test_agents_names_the_reference_agents_of_a_diagnosis():
+    checkpoint(transformers.Dinov2Model(transformers.Dinov2Config(**SIGHT)))
+    for number in range(4):
+        numbered_photo(Path("photos", "ab"[number % 2], f"{number}.png"), 900 * number)
+    Path("settings.ini").write_text("[agent.mine]\nprovider = reference\nmodel = model\n")
+    (verdict,) = vp.diagnose(numbered_photo(Path("leaf.png"), 1), reference="photos", agents="mine")
+    assert [view["agent"] for view in verdict["agents"]] == ["mine"]
+
+
+@pytest.mark.parametrize("template_opens", [True, False])
+def test_gemma_3_gets_one_opening_token(template_opens):
+    marks = {"boi_token": "<start_of_image>", "eoi_token": "<end_of_image>", "image_token": "<image_soft_token>"}
+    words = ["<pad>", "<bos>", "<unk>", *marks.values()]
+    backend = Tokenizer(models.WordLevel({word: n for n, word in enumerate(words)}, "<unk>"))
+    backend.pre_tokenizer = pre_tokenizers.Whitespace()
+    backend.post_processor = processors.TemplateProcessing(single="<bos> $A", special_tokens=[("<bos>", 1)])
+    special = {"bos_token": "<bos>", "pad_token": "<pad>", "unk_token": "<unk>", "extra_special_tokens": marks}
+    template = "{{ bos_token }}" * template_opens + "<start_of_image> What is this?"
+    processor = transformers.Gemma3Processor(
+        transformers.Gemma3ImageProcessor(size={"height": 32, "width": 32}),
+        transformers.PreTrainedTokenizerFast(tokenizer_object=backend, **special),
+        chat_template=template,
+        image_seq_length=4,
+    )
+    text = TINY | {"vocab_size": 8, "num_key_value_heads": 2, "head_dim": 8}
+    config = transformers.Gemma3Config(
+        text_config=text, vision_config=SIGHT, mm_tokens_per_image=4, image_token_index=5
+    )
+    model, seen = transformers.Gemma3ForConditionalGeneration(config), []
+    model.register_forward_pre_hook(lambda _, __, inputs: seen.append(inputs["input_ids"]), with_kwargs=True)
+    generative._Pen(model, processor, Question("", (Photo.at(numbered_photo(Path("leaf.png"), 7)),)))
+    assert np.flatnonzero(seen[0][0].numpy() == 1).tolist() == [0]
+
+
+def test_a_model_that_needs_another_package_says_which():
+    Path("qwen").mkdir()
+    transformers.Qwen2_5_VLConfig().save_pretrained("qwen")
+    Path("qwen/preprocessor_config.json").write_text(
+        '{"image_processor_type": "Qwen2VLImageProcessor", "processor_class": "Qwen2_5_VLProcessor"}'
+    )
+    transformers.PreTrainedTokenizerFast(tokenizer_object=Tokenizer(models.WordLevel({"a": 0}, "a"))).save_pretrained(
+        "qwen"
+    )
+    Path("bioclip").mkdir()
+    Path("bioclip/open_clip_config.json").write_text("{}")
+    numbered_photo(Path("photos/Rice,Blast/1.png"), 1)
+    for provider, folder, cure in [
+        ("transformers", "qwen", "pip install torchvision"),
+        ("contrastive", "bioclip", "open_clip_torch"),
+    ]:
+        Path("settings.ini").write_text(f"[agent.mine]\nprovider = {provider}\nmodel = {folder}\n")
+        with pytest.raises(vp.InputError, match=cure):
+            vp.Study(agents="mine", data="photos").vida()
