@@ -401,7 +401,7 @@ def test_no_photo_is_dropped_without_a_word():
 
 
 @pytest.mark.parametrize("experiment", ["vida", "ageval"])
-def test_odd_characters_in_names_reach_the_report(server, cli, no_kernel, experiment):
+def test_odd_characters_in_names_reach_the_report(server, cli, experiment):
     make(os.fsdecode(b"Caf\xe9,Rouille/\xe9.jpg"), "Rice,Bl\x01ast\x0b/2.jpg")
     Path("set").rename(data := os.fsdecode(b"r\xe9colte"))
     Path("settings.ini").write_text(server.agent("a"))
@@ -409,6 +409,8 @@ def test_odd_characters_in_names_reach_the_report(server, cli, no_kernel, experi
     result = cli("run", experiment, "--data", data, "--agents", "a", *["-p", "shots", "0"] * (experiment == "ageval"))
     assert result.status == 0, result.err
     assert "Café" in vp.Run(f"runs/{experiment}").report.read_text()
+    notebook = json.loads(Path(f"runs/{experiment}/{experiment}.ipynb").read_text("utf-8"))
+    assert notebook["metadata"]["papermill"]["parameters"]["data"].endswith(data)
 
 
 @pytest.mark.parametrize(

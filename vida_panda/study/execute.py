@@ -11,9 +11,7 @@ import gc
 import json
 import logging
 import os
-import shutil
 import subprocess
-import tempfile
 from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
@@ -58,28 +56,26 @@ def _kernel_manager(handoff: Mapping[str, Any]) -> type:
 
 def execute(experiment: str, parameters: Mapping[str, Any], draft: Path, handoff: Mapping[str, Any]) -> None:
     "Have papermill execute an experiment's notebook from the cache, writing its files into `draft`."
+    import nbformat
     import papermill
 
     logging.getLogger("papermill").setLevel(logging.ERROR)
     draft.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory() as scratch:  # papermill would read braces in a path as placeholders
-        executed = Path(scratch, f"{experiment}.ipynb")
-        try:
-            papermill.execute_notebook(
-                notebook_of(experiment),
-                executed,
-                json.loads(json.dumps(dict(parameters), default=str)),
-                progress_bar=False,
-                request_save_on_cell_execute=False,
-                kernel_manager_class=_kernel_manager({**handoff, "draft": str(draft)}),
-            )
-        except papermill.PapermillExecutionError as error:
-            if error.ename in ("InputError", "CacheError", "OSError", "Incomplete", "KeyboardInterrupt"):
-                raise Incomplete(
-                    f"The report was not written, but every reply is in the cache. {error.evalue}"
-                ) from None
-            raise
-        shutil.copyfile(executed, draft / executed.name)
+    try:
+        executed = papermill.execute_notebook(
+            notebook_of(experiment),
+            None,  # papermill would read braces in a path as placeholders
+            json.loads(json.dumps(dict(parameters), default=str)),
+            progress_bar=False,
+            request_save_on_cell_execute=False,
+            kernel_manager_class=_kernel_manager({**handoff, "draft": str(draft)}),
+        )
+    except papermill.PapermillExecutionError as error:
+        if error.ename in ("InputError", "CacheError", "OSError", "Incomplete", "KeyboardInterrupt"):
+            raise Incomplete(f"The report was not written, but every reply is in the cache. {error.evalue}") from None
+        raise
+    # A path that is not UTF-8 becomes an escape, which JSON reads back as the same path.
+    (draft / f"{experiment}.ipynb").write_text(nbformat.writes(executed), "utf-8", "backslashreplace")
 
 # %% ../../nbs/library/6_study/17_execute.ipynb #f41d4c35
 def output_of(session: Session, name: str) -> Path:

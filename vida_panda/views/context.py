@@ -107,4 +107,5 @@ def unparsed_warning(table: pd.DataFrame) -> str:
     if (many := shares[shares >= MANY_UNPARSED]).empty:
         return ""
     whose = listed(f"{share:.0%} of {agent}'s" for agent, share in many.items())
-    return f"Many replies were unparsed, and count as wrong: {whose}."
+    cure = "If they ignore the format, try answer_format = schema; if they stop short, raise max_tokens."
+    return f"Many replies were unparsed, and count as wrong: {whose}. {cure}"
