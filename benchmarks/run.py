@@ -16,7 +16,7 @@ from contextlib import closing
 from pathlib import Path
 
 from measure import Measured, Result, measure, summary
-from photos import LABELS, make_photos
+from photos import LABELS, make_classes, make_giants, make_photos
 
 from vida_panda.data.taxonomy import Label, Taxonomy
 from vida_panda.methods.vida import Protocol
@@ -35,7 +35,9 @@ class Bench:
 
     def __init__(self, url: str, kept: Path, inspect_python: Path) -> None:
         self._url, self._kept, self._inspect_python = url, kept, inspect_python
-        connections = dict.fromkeys(("steady", "instant", *SEVEN), 64) | dict.fromkeys(UNEVEN, DEBATE_CONNECTIONS)
+        connections = dict.fromkeys(("steady", "instant", "grader", *SEVEN), 64) | dict.fromkeys(
+            UNEVEN, DEBATE_CONNECTIONS
+        )
         Path("settings.ini").write_text(
             "".join(
                 f"[agent.{name}]\nprovider = compatible\nmodel = {name}\nbase_url = {url}/v1\nconcurrency = {most}\n"
@@ -108,6 +110,20 @@ class Bench:
         yield Result("Ten times the photos: time", large.seconds, small.seconds, 11)
         yield Result("Ten times the photos: memory", large.megabytes, small.megabytes, 2, "MB")
         yield Result("Ten times the photos: report", Path("runs/vida/report.html").stat().st_size / 1e6, None, 20, "MB")
+
+    def classes(self) -> Iterator[Result]:
+        seconds = {}
+        for classes in (15, 120):
+            photos = make_classes(self._kept / f"{classes}-classes", 240, classes)
+            options = {"agents": "grader", "data": photos, "shots": "0,8", "sample": "all", "cache": _empty()}
+            self._study("ageval", **options)
+            seconds[classes] = self._study("ageval", **options).own_seconds
+        yield Result("Cached AgEval answers: 120 classes / 15", seconds[120], seconds[15], 2)
+
+    def giants(self) -> Iterator[Result]:
+        options = ("--data", make_giants(self._kept / "giants", 6), "--judge", "none", "--cache", _empty())
+        run = measure(COMMAND, "run", "vida", "--agents", "instant,siglip2-names,siglip-symptoms", *options)
+        yield Result("Six photos of 100 megapixels: memory", run.megabytes, None, 2500, "MB")
 
     def local(self) -> Iterator[Result]:
         """Two agents on one model debate for three rounds. The captions are encoded beforehand, as the bare loop has none."""

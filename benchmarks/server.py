@@ -26,6 +26,8 @@ def completion(model: str, dice: random.Random) -> dict[str, Any]:
         "veins. The older ones have concentric rings and a dry centre, and the margin is intact.\n"
         f"Confidence: {dice.random():.2f}"
     )
+    if model == "grader":
+        text = '{"prediction": "Class 3"}'
     choice = {"index": 0, "message": {"role": "assistant", "content": text}, "finish_reason": "stop"}
     usage = {"prompt_tokens": 600, "completion_tokens": 80, "total_tokens": 680}
     return {"id": "1", "object": "chat.completion", "created": 0, "model": model, "choices": [choice], "usage": usage}
@@ -33,6 +35,8 @@ def completion(model: str, dice: random.Random) -> dict[str, Any]:
 
 async def answer(request: web.Request) -> web.Response:
     body = json.loads(await request.read())
+    if body["model"] == "grader":
+        return web.json_response(completion("grader", random.Random(0)))
     model, (text, picture) = body["model"], body["messages"][-1]["content"]
     photo = hashlib.sha256(picture["image_url"]["url"].encode()).hexdigest()
     number = int(found[1]) if (found := re.search(r"this is Round (\d)", text["text"])) else 1

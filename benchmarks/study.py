@@ -1,4 +1,4 @@
-"""Ask through the Python API: `python study.py vida|panda OPTIONS [MODULE...]`, with the options as JSON.
+"""Ask through the Python API: `python study.py vida|panda|ageval OPTIONS [MODULE...]`, with the options as JSON.
 
 It prints its seconds, which leave out importing vida-panda and each MODULE.
 """

@@ -319,3 +319,10 @@ def test_answer_format_schema_holds_every_kind_of_answer_to_its_labels(panel, se
     with pytest.raises(vp.InputError, match="answer_format is for hosted agents"):
         settings.write_text("[agent.smolvlm]\nanswer_format = schema\n")
         vp.Study()
+
+
+def test_a_server_that_ignores_the_schema_is_named_once(panel, server, capsys):
+    panel(4, answer_format="schema")
+    turns = vp.Study().vida()
+    assert set(turns.status) == {"ok"}
+    assert capsys.readouterr().err.count("The server of alpha ignores answer_format = schema") == 1

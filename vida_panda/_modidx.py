@@ -123,6 +123,8 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                                                                         'vida_panda/agents/caller.py'),
                                           'vida_panda.agents.caller.Caller._attempt': ( 'library/1_agents/caller.html#caller._attempt',
                                                                                         'vida_panda/agents/caller.py'),
+                                          'vida_panda.agents.caller.Caller._check_schema': ( 'library/1_agents/caller.html#caller._check_schema',
+                                                                                             'vida_panda/agents/caller.py'),
                                           'vida_panda.agents.caller.Caller._is_lasting': ( 'library/1_agents/caller.html#caller._is_lasting',
                                                                                            'vida_panda/agents/caller.py'),
                                           'vida_panda.agents.caller.Caller._paid': ( 'library/1_agents/caller.html#caller._paid',

@@ -19,6 +19,7 @@ from .agent import Agent, Fatal, Rejected, Transient
 from .gate import Gate
 from .ledger import Budget, Tally, dollars
 from .question import Question, Reply
+from .spoken import spoken
 from .suspects import FEW, Suspects, is_suspect
 from ..data.errors import tell
 from ..data.photos import UnreadablePhoto
@@ -66,6 +67,7 @@ class Caller:
         self.agent, self.tally, self.budget, self.suspects = agent, tally, budget, suspects or Suspects()
         self._hosted = agent.spec.kind == "hosted"
         self.gate = Gate(agent.concurrency, first_alone, OPENING if self._hosted else None)
+        self._awaits_json = agent.spec.answer_format == "schema"
         self.stopped = ""
         self.waiting = 0  # calls that are sitting out a backoff
         self._under_way = self._in_flight = 0  # questions; and those of them that are at the provider
@@ -130,6 +132,7 @@ class Caller:
     def _received(self, question: Question, reply: Reply, slot: Slot, sent: float) -> Attempt:
         self.tally.calls += 1
         self._given_up = 0
+        self._check_schema(question, reply)
         if not (self._hosted and is_suspect(reply)):
             self._lasting, self._last_failure = None, ""
             self.gate.widen()
@@ -138,6 +141,12 @@ class Caller:
             return reply, self.suspects.hold(question, reply, time.monotonic())
         slot.keep(reply)
         return reply, None
+
+    def _check_schema(self, question: Question, reply: Reply) -> None:
+        is_prose = reply.finish in ("stop", "length") and spoken(reply.text) and "{" not in reply.text
+        if self._awaits_json and question.form and is_prose:
+            self._awaits_json = False
+            tell(f"The server of {self.agent.name} ignores answer_format = schema. Its replies are read as free text.")
 
     def conclude(self) -> None:
         "Decide on the suspects, as no other call is going to."

@@ -79,7 +79,7 @@ def _rgb(image: Image.Image, shrink: int = 1) -> Image.Image:
     "The picture in RGB and without metadata, `shrink` times as small."
     convert = _converter(image)
     whole = Image.new("RGB", (math.ceil(image.width / shrink), math.ceil(image.height / shrink)))
-    for top, strip in _strips(image, 256 * shrink):
+    for top, strip in _strips(image, shrink * max(1, 128 // shrink)):
         whole.paste(convert(strip).convert("RGB").reduce(shrink), (0, top // shrink))
     return whole
 
@@ -107,15 +107,16 @@ def _opened(data: bytes) -> Iterator[Image.Image]:
 # %% ../../nbs/library/0_data/04_pixels.ipynb #d3da29cc
 LARGE, HUGE = 16_000_000, 50_000_000  # pixels
 _ONE_AT_A_TIME = ThreadPoolExecutor(1)
+Image.core.set_block_size(2**26)  # glibc hands blocks of this size back at once, and would hoard smaller ones
 
 
-def _upright(photo: Photo, at_least: int | None, finish: Callable[[Image.Image], T], shrink: bool) -> T:
+def _upright(photo: Photo, at_least: int | None, finish: Callable[[Image.Image], T]) -> T:
     "What `finish` makes of the upright RGB picture."
 
     def work(image: Image.Image) -> T:
-        huge = shrink and at_least and image.width * image.height > HUGE
+        huge = at_least and image.width * image.height > HUGE
         ImageOps.exif_transpose(image, in_place=True)
-        picture = _rgb(image, max(1, min(image.size) // max(at_least or 0, 2048)) if huge else 1)
+        picture = _rgb(image, max(1, min(image.size) // max(at_least or 0, 1024)) if huge else 1)
         image.close()
         return finish(picture)
 
@@ -127,7 +128,7 @@ def _upright(photo: Photo, at_least: int | None, finish: Callable[[Image.Image],
 
 def decode(photo: Photo, at_least: int | None = None) -> Image.Image:
     "The upright RGB picture. A large JPEG, or any huge photo, comes smaller, down to `at_least` pixels a side."
-    return _upright(photo, at_least, lambda picture: picture, shrink=True)
+    return _upright(photo, at_least, lambda picture: picture)
 
 # %% ../../nbs/library/0_data/04_pixels.ipynb #6517550c
 _SOUND_HEADERS: set[bytes] = set()
@@ -163,7 +164,7 @@ def as_jpeg(photo: Photo, max_side: int, max_base64: int | None = None, quality:
         done = fits(file.tell()) or max(image.size) <= 16
         return file.getvalue() if done else compressed(image, max(image.size) * 3 // 4)
 
-    return _upright(Photo(photo.digest, lambda: data), max_side, compressed, shrink=False)
+    return _upright(Photo(photo.digest, lambda: data), max_side, compressed)
 
 # %% ../../nbs/library/0_data/04_pixels.ipynb #59dddd35
 def thumbnail(photo: Photo, side: int) -> bytes:

@@ -106,10 +106,9 @@ def run_with_notice(experiment: str, options: Mapping[str, Any], notice: str = "
         return estimate_table(plan(session, DESIGNS[experiment]))
     check_output(out := output_of(session, experiment), [*files_of(experiment), f"{experiment}.ipynb"])
     ask(session, DESIGNS[experiment])
-    given, handoff, large = session.given, handoff_of(session) | {"notice": notice}, len(session.used) > 10_000
+    given, handoff = session.given, handoff_of(session) | {"notice": notice}
     del session
-    if large:
-        _give_memory_back()
+    _give_memory_back()
     with drafting(out) as draft:
         execute(experiment, given, draft, handoff)
     return Run(out)
