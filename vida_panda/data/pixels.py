@@ -107,7 +107,8 @@ def _opened(data: bytes) -> Iterator[Image.Image]:
 # %% ../../nbs/library/0_data/04_pixels.ipynb #d3da29cc
 LARGE, HUGE = 16_000_000, 50_000_000  # pixels
 _ONE_AT_A_TIME = ThreadPoolExecutor(1)
-Image.core.set_block_size(2**26)  # glibc hands blocks of this size back at once, and would hoard smaller ones
+# glibc hands blocks of this size back at once, and would hoard smaller ones.
+Image.core.set_block_size(2**26)  # type: ignore[attr-defined]
 
 
 def _upright(photo: Photo, at_least: int | None, finish: Callable[[Image.Image], T]) -> T:

@@ -74,8 +74,9 @@ def execute(experiment: str, parameters: Mapping[str, Any], draft: Path, handoff
         if error.ename in ("InputError", "CacheError", "OSError", "Incomplete", "KeyboardInterrupt"):
             raise Incomplete(f"The report was not written, but every reply is in the cache. {error.evalue}") from None
         raise
+    text = nbformat.writes(executed)  # type: ignore[no-untyped-call]
     # A path that is not UTF-8 becomes an escape, which JSON reads back as the same path.
-    (draft / f"{experiment}.ipynb").write_text(nbformat.writes(executed), "utf-8", "backslashreplace")
+    (draft / f"{experiment}.ipynb").write_text(text, "utf-8", "backslashreplace")
 
 # %% ../../nbs/library/6_study/17_execute.ipynb #f41d4c35
 def output_of(session: Session, name: str) -> Path:
