@@ -475,3 +475,15 @@ def test_copies_of_real_photos_are_found_and_nothing_else(data, name):
     assert (
         len({specimen.picture for specimen in marked}) == len({specimen.photo for specimen in originals}) and not notes
     )
+
+
+@pytest.mark.parametrize("orientation", [3, 6, 8])
+def test_a_copy_that_lost_its_orientation_is_still_a_copy(orientation):
+    blotchy("set/Rice,A/0.png", 0)
+    blotchy("set/Rice,A/other.png", 1)
+    (exif := Image.Exif())[274] = orientation
+    Image.open("set/Rice,A/0.png").save("set/Rice,A/camera.jpg", exif=exif, quality=92)
+    Path("set/Rice,A/0.png").unlink()
+    Image.open("set/Rice,A/camera.jpg").resize((150, 150)).save("set/Rice,A/copy.jpg")
+    camera, copy, other = with_copies_marked(read_collection(Path("set")).specimens)[0]
+    assert camera.picture == copy.picture != other.picture

@@ -17,15 +17,15 @@ import numpy as np
 from .collection import L, Specimen
 from .errors import left_out
 from .photos import Photo
-from .pixels import thumbnail
+from .pixels import thumbnails
 
 # %% ../../nbs/library/0_data/19_copies.ipynb #c57c371e
 COARSE, FINE = 8, 32  # pixels a side
 
 
-def possible_copies(thumbnails: Any) -> Iterator[tuple[int, int]]:
+def possible_copies(coarse: Any) -> Iterator[tuple[int, int]]:
     "The pairs of rows that differ by under 6 levels in 255, as a root mean square. Flat pictures are passed over."
-    pixels = np.asarray(thumbnails, dtype=np.float32).reshape(len(thumbnails), -1, 3)
+    pixels = np.asarray(coarse, dtype=np.float32).reshape(len(coarse), -1, 3)
     textured = np.flatnonzero(pixels.std(axis=1).max(axis=1) > 1)
     order = textured[np.argsort(pixels[textured].mean(axis=(1, 2)))]
     rows = pixels[order].reshape(len(order), 3 * COARSE**2) - 128
@@ -51,13 +51,17 @@ def originals_of(photos: Sequence[Photo]) -> dict[str, str]:
     "For the digest of each photo that has a copy among `photos`, the digest that stands for them all."
 
     @cache
-    def pixels(photo: Photo, side: int) -> Any:
-        return np.frombuffer(thumbnail(photo, side), np.uint8)
+    def poses(photo: Photo, side: int) -> list[Any]:
+        return [np.frombuffer(thumbnail, np.uint8) for thumbnail in thumbnails(photo, side)]
 
+    if len(photos) < 2:
+        return {}
     groups = {photo.digest: {photo.digest} for photo in photos}
-    for pair in possible_copies([pixels(photo, COARSE) for photo in photos]) if len(photos) > 1 else ():
-        first, second = (photos[place] for place in pair)
-        if second.digest not in groups[first.digest] and same_picture(pixels(first, FINE), pixels(second, FINE)):
+    posed = [(photo, pose) for photo in photos for pose in range(len(poses(photo, COARSE)))]
+    for pair in possible_copies([poses(photo, COARSE)[pose] for photo, pose in posed]):
+        (first, one), (second, other) = (posed[place] for place in pair)
+        is_new = second.digest not in groups[first.digest]
+        if is_new and same_picture(poses(first, FINE)[one], poses(second, FINE)[other]):
             merged = groups[first.digest] | groups[second.digest]
             groups |= dict.fromkeys(merged, merged)
     return {digest: min(group) for digest, group in groups.items() if len(group) > 1}
