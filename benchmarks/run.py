@@ -3,7 +3,6 @@
 import argparse
 import json
 import os
-import shutil
 import sqlite3
 import subprocess
 import sys
@@ -147,16 +146,16 @@ class Bench:
         yield Result("import vida_panda", measure(sys.executable, "-c", "import vida_panda").seconds, None, 0.3)
 
     def diagnose(self) -> Iterator[Result]:
-        """A real leaf that is new to a cache which holds the captions."""
+        """A real leaf with an empty cache, and then another with the same cache."""
         if not (leaves := sorted(Path(os.environ.get("VIDA_PANDA_DATA", "-"), "cddm-sample").glob("*/*"))):
             raise SystemExit("The benchmark `diagnose` needs cddm-sample in VIDA_PANDA_DATA.")
-        settings, captions, cache = load_settings({}), self._kept / "captions", _empty()
-        measure(COMMAND, "diagnose", leaves[0], "--cache", captions)
-        shutil.copytree(captions, cache, dirs_exist_ok=True)
+        settings, cache = load_settings({"study": "accurate"}), _empty()
         models = {f"{spec.model}@{spec.revision}" for spec in map(settings.agents.__getitem__, settings.options.agents)}
         bare = self._baseline("load_models", *models)
+        first = measure(COMMAND, "diagnose", leaves[0], "--cache", cache)
         ours = measure(COMMAND, "diagnose", leaves[1 + 37 * next(_RUNS) % (len(leaves) - 1)], "--cache", cache)
         yield Result("diagnose / importing torch and loading its models", ours.seconds, bare.seconds, 1.3)
+        yield Result("diagnose with an empty cache / the next photo", first.seconds, ours.seconds, 1.3)
 
     def widgets(self) -> Iterator[Result]:
         """On seven agents alone, a debate of three, and AgEval's published predictions."""

@@ -1,6 +1,6 @@
 """Record the keyless study's replies under cache/, or check that they can be computed again.
 
-    python tools/record.py CACHE           compute what CACHE lacks, and rewrite the recordings and the calibration
+    python tools/record.py CACHE           compute what CACHE lacks, and rewrite the recordings and the calibrations
     python tools/record.py CACHE --add     compute only what the recordings lack too, and add it to them
     python tools/record.py CACHE --check   compute likewise, and list the replies that differ from the recorded ones
 
@@ -10,10 +10,12 @@ Without --add the recordings are not read, so an empty CACHE runs every model. V
 import argparse
 import csv
 from contextlib import AbstractContextManager
+from functools import partial
 from pathlib import Path
 from typing import Any
 from unittest.mock import patch
 
+import vida_panda as vp
 from vida_panda.base.files import shipped
 from vida_panda.data.ageval.downloads import folder_at_hand
 from vida_panda.data.photos import file_digest
@@ -54,6 +56,17 @@ def watching(seen: dict[str, Any]) -> AbstractContextManager[Any]:
     return patch.object(Store, "get", watched)
 
 
+def record_field_trial(options: dict[str, Any], seen: dict[str, Any]) -> None:
+    """The diagnoses of the tutorial on a field trial."""
+    photos = vp.Study(**options).photos("cddm-sample").table
+    diagnose_apples = partial(
+        vp.diagnose, *photos.path[photos.label.str.startswith("Apple")], crop="Apple", study="default"
+    )
+    diagnose_apples(**options)
+    with watching(seen):
+        diagnose_apples(**options)
+
+
 def compute(cache: Path, adding: bool, keeps_calibration: bool) -> dict[str, dict[str, Any]]:
     """The entries that the keyless study needs, by recording."""
     recordings: dict[str, dict[str, Any]] = {}
@@ -66,6 +79,10 @@ def compute(cache: Path, adding: bool, keeps_calibration: bool) -> dict[str, dic
                 calibration = play(*job)
             if calibration and not keeps_calibration:
                 shipped("assets/calibration.json").write_text(calibration, encoding="utf-8")
+    record_field_trial(options, recordings["cddm-sample"])
+    if not keeps_calibration:
+        calibration = play("calibration", {"cache": cache, "study": "accurate"})
+        shipped("assets/calibration-accurate.json").write_text(calibration, encoding="utf-8")
     return recordings
 
 

@@ -16,6 +16,7 @@ _MODULES = ("stats", "charts", "findings", "explore")
 _PUBLIC = {
     "run": "study.execute",
     "diagnose": "diagnosis.diagnose",
+    "fit": "diagnosis.fit",
     "reproduce": "study.reproduce",
     "pack": "study.pack",
     "replay": "study.replay",

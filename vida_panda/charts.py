@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['bullseyes', 'classes', 'scores_at', 'scores_by_shots', 'tasks', 'uniformity', 'debate', 'debate_options',
            'panel_gains', 'panels', 'three_debates', 'chosen_examples', 'risk', 'rules', 'semantic', 'dashboard',
-           'difficulty', 'first_photos', 'transcript', 'protocols', 'pressure', 'sweep', 'leaderboard']
+           'difficulty', 'first_photos', 'transcript', 'summary', 'protocols', 'pressure', 'sweep', 'leaderboard']
 
 # %% ../nbs/library/12_public/01_charts.ipynb #469879ba
 from .views.charts.ageval import bullseyes, classes, scores_at, scores_by_shots, tasks, uniformity
@@ -14,6 +14,7 @@ from .views.charts.extensions import chosen_examples, risk, rules
 from .views.charts.leaderboard import leaderboard
 from .views.charts.protocols import pressure, protocols, sweep
 from .views.charts.semantic import semantic
+from .views.charts.trial import summary
 from .views.charts.vida import dashboard, difficulty
 from .views.transcripts import first_photos, transcript
 
@@ -38,6 +39,7 @@ _all_ = [
     "difficulty",
     "first_photos",
     "transcript",
+    "summary",
     "protocols",
     "pressure",
     "sweep",

@@ -13,7 +13,7 @@ __all__ = ['agent_table', 'lineup_table', 'unscored_table', 'baseline_table', 'b
            'task_table', 'wide_table', 'convergence_table', 'judge_scores', 'mean_scores', 'semantic_table', 'stacked',
            'class_table', 'cv_table', 'extreme_classes', 'mean_cv', 'panel_rows', 'with_panel', 'protocol_table',
            'paired_table', 'alone_table', 'sampling_table', 'draws_to_match', 'pressure_table', 'convention_table',
-           'leaderboard_table']
+           'leaderboard_table', 'summary_table']
 
 # %% ../nbs/library/12_public/00_stats.ipynb #8132c18f
 from .analysis.accuracy import agent_table, lineup_table, unscored_table
@@ -36,6 +36,7 @@ from .analysis.sampling import draws_to_match, sampling_table
 from .analysis.scores import main_shots, missing_table, mrr_table, score_table, task_table, wide_table
 from .analysis.semantic import convergence_table, judge_scores, mean_scores, semantic_table
 from .analysis.tables import stacked
+from .analysis.trial import summary_table
 from .analysis.uniformity import class_table, cv_table, extreme_classes, mean_cv
 from .analysis.votes import panel_rows, with_panel
 
@@ -105,4 +106,5 @@ _all_ = [
     "pressure_table",
     "convention_table",
     "leaderboard_table",
+    "summary_table",
 ]

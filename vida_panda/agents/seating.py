@@ -14,6 +14,7 @@ from .hosted.agent import HostedAgent
 from .local.agent import LocalModels
 from .local.contrastive import ContrastiveAgent
 from .local.generative import GenerativeAgent
+from .local.lesions import LesionAgent
 from .local.reference import ReferenceAgent
 from .spec import READINGS, AgentSpec
 from .user_agent import UserAgent
@@ -35,4 +36,5 @@ def seat(
     if spec.kind == "own":
         return UserAgent(spec, function)
     reading = spec.reading or next(iter(READINGS.get(spec.kind, ())), None)
-    return _LOCAL[spec.kind](spec.model_copy(update={"reading": reading}), models)
+    agent_class = LesionAgent if reading == "lesions" else _LOCAL[spec.kind]
+    return agent_class(spec.model_copy(update={"reading": reading}), models)

@@ -25,7 +25,7 @@ _KINDS = dict.fromkeys(PROVIDERS, "hosted") | {
     "transformers": "generative",
     "python": "own",
 }
-READINGS = {"contrastive": ("symptoms", "names"), "reference": ("ridge", "nearest")}
+READINGS = {"contrastive": ("symptoms", "names"), "reference": ("ridge", "nearest", "lesions")}
 
 
 def kind_of(provider: str) -> str:

@@ -23,10 +23,15 @@ _FLAGS: dict[str, dict[str, Any]] = {
     "data": {"metavar": "PATH", "help": "class folders or a table of labels"},
     "judge": {"metavar": "NAME", "help": "a hosted agent, proxy or none"},
     "agents": {"metavar": "A,B,C", "help": "the agents to seat"},
-    "study": {"metavar": "NAME", "help": "a [study.NAME] of the settings: keyless, paper, current or your own"},
+    "study": {
+        "metavar": "NAME",
+        "help": "a [study.NAME] of the settings: accurate, keyless, paper, current or your own",
+    },
     "settings": {"metavar": "FILE", "help": "laid over the packaged settings (default: ./settings.ini)"},
     "cache": {"metavar": "DIR", "help": "where replies are kept"},
-    "reference": {"metavar": "DIR", "help": "class folders of your own labelled photos, to compare with instead"},
+    "reference": {"metavar": "PATH", "help": "your own labelled photos: class folders, a table, masks or a fit's file"},
+    "sheet": {"metavar": "FILE", "help": "your table of plots or photos, to join to the verdicts"},
+    "by": {"metavar": "A,B", "help": "summarise by these columns of the sheet, or by folder"},
     "out": {"metavar": "DIR", "help": "where the report and tables go"},
     "offline": {"action": "store_const", "const": True, "help": "use only the cache and the shipped recordings"},
     "dry_run": {"action": "store_const", "const": True, "help": "count and price the calls, and make none"},
@@ -58,7 +63,7 @@ def _command(commands: Any, name: str, summary: str, flags: Sequence[str]) -> ar
     parser: argparse.ArgumentParser = commands.add_parser(name, help=summary, description=summary, allow_abbrev=False)
     for flag in flags:
         parser.add_argument(f"--{flag.replace('_', '-')}", **_FLAGS[flag])
-    if "dry_run" in flags:
+    if "offline" in flags:
         parser.add_argument(
             "-p",
             nargs=2,
@@ -78,9 +83,16 @@ def parser() -> argparse.ArgumentParser:
     )
     commands = top.add_subparsers(dest="command", required=True, metavar="COMMAND")
     _command(commands, "demo", "debate 114 real photos with the keyless panel", _SHARED)
-    diagnose = _command(commands, "diagnose", "ask the panel about your own photos", ("reference", *_SHARED))
+    diagnose = _command(
+        commands, "diagnose", "ask the panel about your own photos", ("reference", "sheet", "by", *_SHARED)
+    )
     diagnose.add_argument("paths", nargs="+", metavar="PATH", help="photos, or folders of them")
     diagnose.add_argument("--json", action="store_true", help="print a list with one object per photo")
+    flags = ("agents", "study", "settings", "cache", "offline", "scheduler")
+    fit = _command(commands, "fit", "learn from your labelled photos, and save that for diagnose --reference", flags)
+    fit.add_argument("references", metavar="REFERENCES", help="class folders, a table, or images with masks")
+    fit.add_argument("file", nargs="?", metavar="FILE", help="the file to write (default: references.npz)")
+    fit.add_argument("--out", dest="file_flag", metavar="FILE", help="another way to name that file")
     run = _command(
         commands, "run", "run an experiment, or any notebook, and write its report", ("data", "judge", *_SHARED)
     )

@@ -37,7 +37,8 @@ if TYPE_CHECKING:
 # %% ../../nbs/library/07_runs/03_run.ipynb #a04fa8c4
 def _is_kept(name: str) -> bool:
     tidy = ("turns.parquet", "predictions.parquet", "photos.json", "report.html", "index.html")
-    return name in (*tidy, REQUESTS) or Path(name).parent in (Path("tables"), Path("published"), Path("figures"))
+    is_shown = Path(name).parent in (Path("tables"), Path("published"), Path("figures"))
+    return name in (*tidy, REQUESTS) or (is_shown and not name.endswith(".xlsx"))
 
 
 def _bytes_of(path: Path) -> bytes | None:

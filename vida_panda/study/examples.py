@@ -32,10 +32,11 @@ def retriever_for(photos: Photos, reference_agents: Sequence[Agent]) -> Retrieve
 
 
 def check_shots(photos: Photos, most: int) -> None:
-    distinct = len({specimen.picture for specimen in photos.pool()})
-    if most >= distinct:
+    pictures = {specimen.picture for specimen in photos.pool()}
+    needed = most + bool(photos.name)  # a labelled photo is not its own example; unlabelled ones have no name
+    if needed > len(pictures):
         raise InputError(
-            f"{most} shots need {most + 1} different photos, and {photos.name} has {distinct}. "
+            f"{most} shots need {needed} different photos, and {photos.name or 'the reference set'} has {len(pictures)}. "
             "Lower `-p shots`, or add photos."
         )
 

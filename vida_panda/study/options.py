@@ -104,11 +104,18 @@ class Options(PhotoOptions, AskingOptions, Conventions):
     task_agents: Names = ()
     shots: Annotated[tuple[Annotated[int, Field(ge=0)], ...], CommaSeparated] = (0, 1, 2, 4, 8)
     source: str = "agents"
-    examples: str = Field("random", pattern="^(random|nearest|coverage|published:.+)$")
+    examples: str = Field("random", pattern="^(random|balanced|nearest|coverage|published:.+)$")
     example_seed: int = 42
     reference_agents: Names = ()
     # diagnosing
     reference: Path | None = None
+    kind: Literal["classes", "ordinal", "numeric"] | None = None
+    grades: Names = ()
+    group: str | None = None
+    sheet: Path | None = None
+    sheet_key: str | None = None
+    by: Names = ()
+    decide: Literal["vote", "pool"] = "vote"
     calibration: str | None = None
     coverage: Number = Field(0.9, gt=0, lt=1)
     reliability: Number = Field(0.6, gt=0, lt=1)

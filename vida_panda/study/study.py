@@ -26,7 +26,7 @@ from ..data.sources import PhotoOptions
 from ..data.tasks import Task
 from ..engine.estimates import estimate_table
 from ..methods.conventions import wrappers_of
-from ..methods.examples import MOST_REFERENCES, Chooser, at_random
+from ..methods.examples import MOST_REFERENCES, Chooser, at_random, balanced
 from ..methods.grading import with_scores
 from ..methods.judge import model_scores
 from ..methods.protocols.shipped import ARGUMENTS, PROTOCOLS, Given, Protocol, protocol_of, sampling
@@ -132,7 +132,7 @@ class Study(ReadingSteps):
             "relay", "ring", "devils-advocate", "moderator", "cascade" or "pressure"; or an `async def` of a room,
             or its FILE.py:FUNCTION.
         shots: how many labelled examples go with each photo; one count or several. By default none.
-        examples: "random", "nearest", "coverage", "published:MODEL"; or "all" the other photos, up to 256.
+        examples: "random", "balanced", "nearest", "coverage", "published:MODEL"; or "all" the other photos, up to 256.
         rounds: of a debate, Round 1 included.
         draws: of each agent, in "self-consistency".
         peers, peer_confidence: how many peers "pressure" plants, and how sure they are; one value or several.
@@ -284,8 +284,8 @@ class Study(ReadingSteps):
         if not max(shots):
             return None
         examples.check_shots(photos, 1 if way == "all" else max(shots))
-        if way == "random":
-            return at_random(photos.pool(), options.example_seed)
+        if way in ("random", "balanced"):
+            return (at_random if way == "random" else balanced)(photos.pool(), options.example_seed)
         retriever = examples.retriever_for(photos, self.cast.seat(options.reference_agents))
         return retriever.coverage if way == "coverage" else retriever.nearest
 

@@ -50,6 +50,7 @@ class Card:
     facts: list[tuple[str, str]]
     columns: list[str]
     rows: list[Row]
+    is_large: bool = False  # the photo is what matters
     form = "card"
 
     def _repr_html_(self) -> str:

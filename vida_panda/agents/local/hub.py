@@ -47,7 +47,9 @@ def on_disk(model: str, revision: str | None) -> bool:
 MEGABYTES = {
     "google/siglip-base-patch16-224": 816,
     "google/siglip2-base-patch16-224": 1540,
+    "google/siglip2-large-patch16-256": 3565,
     "facebook/dinov2-small": 88,
+    "facebook/dinov2-base": 346,
     "HuggingFaceTB/SmolVLM-500M-Instruct": 1020,
     "sentence-transformers/all-MiniLM-L6-v2": 92,
 }

@@ -1,0 +1,182 @@
+"""Measures `diagnose` on real photos, for docs/results.md: `python benchmarks/accuracy.py [NAME...]`.
+
+It needs the datasets in VIDA_PANDA_DATA. From an empty cache it takes about half an hour on two cores.
+"""
+
+import os
+import random
+import shutil
+import sys
+import tempfile
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from typing import Any
+from unittest.mock import patch
+
+import numpy as np
+import pandas as pd
+from PIL import Image
+
+import vida_panda as vp
+from vida_panda.agents.local import other_crops
+from vida_panda.analysis.stats import bootstrap, wilson
+from vida_panda.data.companions import lesion_pixels, marked
+from vida_panda.data.names import shipped_names
+from vida_panda.data.photos import Photo, contents_of
+from vida_panda.data.taxonomy import Label, label_of, read_taxonomy
+
+DATA = Path(os.environ.get("VIDA_PANDA_DATA", "-"))
+CDDM = {shipped_names().key(label): label for label in read_taxonomy("cddm").labels}
+KNOWN = {"cddm-sample": None, "maize-field": None, "plantvillage": 8}  # photos of each class; None takes all
+UNKNOWN = {"bean-leaf-lesions": None, "blackgram-field": None, "mango-leaf": 10, "coffee-leaf": 40}
+LISTED_AS = ("common bean", "black gram", "mango", "coffee")
+
+
+def by_class(dataset: str, most: int | None = None) -> dict[str, list[Path]]:
+    found: dict[str, list[Path]] = {}
+    for path in contents_of(DATA / dataset).photos:
+        found.setdefault(path.parent.name, []).append(path)
+    return {name: random.Random(0).sample(paths, most) if most else paths for name, paths in found.items()}
+
+
+def photos_of(dataset: str, most: int | None = None) -> list[Path]:
+    return [path for paths in by_class(dataset, most).values() for path in paths]
+
+
+def truth_of(photo: str | Path) -> Label:
+    return CDDM[shipped_names().key(label_of(Path(photo).parent.name))]
+
+
+def share(name: str, hits: Sequence[Any]) -> str:
+    low, high = wilson(int(np.sum(hits)), len(hits))
+    return f"{name}: {np.mean(hits):.3f} [{low:.3f}, {high:.3f}], n = {len(hits)}" if len(hits) else f"{name}: none"
+
+
+def mean(name: str, values: Sequence[float]) -> str:
+    return "{}: {:.3f} [{:.3f}, {:.3f}], n = {}".format(name, *bootstrap(values), len(values))
+
+
+def are_right(table: pd.DataFrame) -> pd.Series:
+    return table.label == table.image.map(lambda photo: str(truth_of(photo)))
+
+
+def zero_shot() -> Iterator[str]:
+    for dataset, most in KNOWN.items():
+        photos = photos_of(dataset, most)
+        table = vp.diagnose(*photos).table
+        listed = [str(truth_of(row.image)) in str(row.shortlist) for row in table.itertuples()]
+        yield share(f"{dataset}, right", are_right(table))
+        yield share("  taken for an unknown crop", table.status == "unknown crop")
+        yield share("  not referred", ~table.refer)
+        yield share("  right when not referred", are_right(table)[~table.refer])
+        yield share("  the 90% shortlist holds the truth", listed)
+        crops = pd.Series(photos).groupby([truth_of(photo).crop for photo in photos])
+        yield share(
+            "  right with the crop given",
+            are_right(pd.concat(vp.diagnose(*its, crop=crop).table for crop, its in crops)),
+        )
+
+
+def unknown_crops() -> Iterator[str]:
+    unlisted = [crop for crop in other_crops.other_crops() if crop not in LISTED_AS]
+    tables = []
+    for dataset, most in UNKNOWN.items():
+        tables.append(table := vp.diagnose(*photos_of(dataset, most)).table)
+        yield share(f"{dataset}, unknown crop", table.status == "unknown crop")
+        yield share("  not referred", ~table.refer)
+    yield share("all, unknown crop", pd.concat(tables).status == "unknown crop")
+    yield share("  not referred", ~pd.concat(tables).refer)
+    with (
+        patch.object(other_crops, "other_crops", lambda: unlisted),
+        patch("vida_panda.agents.local.contrastive.other_crops", lambda: unlisted),
+    ):
+        table = vp.diagnose(*(photo for each in UNKNOWN.items() for photo in photos_of(*each))).table
+    yield share("with those four struck off the list of other crops, unknown crop", table.status == "unknown crop")
+    yield share("  not referred", ~table.refer)
+
+
+def five_references() -> Iterator[str]:
+    for dataset in ("bean-leaf-lesions", "blackgram-field"):
+        classes, rows = by_class(dataset), []
+        for seed in range(20):
+            chance = random.Random(seed)
+            chosen = [path for paths in classes.values() for path in chance.sample(paths, 5)]
+            with tempfile.TemporaryDirectory() as folder:
+                for path in chosen:
+                    Path(folder, path.parent.name).mkdir(exist_ok=True)
+                    shutil.copy(path, Path(folder, path.parent.name))
+                table = vp.diagnose(
+                    *(path for path in photos_of(dataset) if path not in chosen), reference=folder
+                ).table
+            truth = table.image.map(lambda photo: Path(photo).parent.name.replace("_", " ").lower())
+            lists = table.shortlist.fillna("").str.lower().str.split("; ")
+            covered = [label in listed for label, listed in zip(truth, lists, strict=True)]
+            rows.append([(table.label.str.lower() == truth).mean(), np.mean(covered), lists.map(len).mean()])
+        for name, values in zip(("right", "holds the truth", "labels listed"), np.transpose(rows), strict=True):
+            yield mean(f"{dataset}, {name}", values)
+
+
+def wilting() -> Iterator[str]:
+    held_out = vp.fit(DATA / "soybean-wilting").held_out
+    yield mean("soybean-wilting, NMAE", 100 * (held_out["value"] - held_out.true_value).abs() / 4)
+
+
+def lesions() -> Iterator[str]:
+    """The first 50 photos of this order served to choose the method, and the other 50 only to report on it."""
+    images = sorted((DATA / "leaf-disease-segmentation/data/images").iterdir())
+    images = [images[place] for place in np.random.default_rng(1).permutation(len(images))]
+    masks = {image: next((image.parent.parent / "masks").glob(f"{image.stem}.*")) for image in images}
+    shares = np.array([marked(masks[image]).any_colour for image in images])
+    with tempfile.TemporaryDirectory() as folder:
+        for path in (*images[:40], *map(masks.get, images[:40])):
+            Path(folder, path.parent.name).mkdir(exist_ok=True)
+            shutil.copy(path, Path(folder, path.parent.name))
+        table = vp.diagnose(*images[50:], reference=folder).table
+    yield mean("diseased share, NMAE", 100 * (table["value"] - shares[50:]).abs() / np.ptp(shares))
+    yield mean("  always the references' median", 100 * np.abs(np.median(shares[:40]) - shares[50:]) / np.ptp(shares))
+    yield share("  the 90% interval holds the truth", (table.low <= shares[50:]) & (shares[50:] <= table.high))
+    hits = []
+    for image, truth, row in zip(images[50:], shares[50:], table.itertuples(), strict=True):
+        patches = Image.fromarray(lesion_pixels(masks[image], truth).astype("f4")).resize(
+            (32, 32), Image.Resampling.BOX
+        )
+        hits.append(patches.getpixel((int(32 * row.lesion_x), int(32 * row.lesion_y))) >= 0.5)
+    yield share("  the hottest patch is mostly lesion", hits)
+
+
+def review() -> Iterator[str]:
+    """The most doubtful photo is given its true label, 15 times over."""
+    with tempfile.TemporaryDirectory() as folder:
+        before = found = vp.diagnose(DATA / "maize-field", crop="Corn", out=folder)
+        for _ in range(15):
+            image = found.table.sort_values("doubt").image.iloc[-1]
+            found.origin.review(image, truth_of(image))
+            found = found.origin.verdicts()
+    others = found.table.source == "panel"
+    yield share("maize-field, the other photos before", are_right(before.table)[others])
+    yield share("  and after", are_right(found.table)[others])
+
+
+def lines() -> Iterator[str]:
+    """What `agents.local.other_crops.LINES` is set from."""
+    study, taxonomy = vp.Study(), read_taxonomy("cddm")
+    photos = [Photo.at(path) for path in photos_of("plantvillage", KNOWN["plantvillage"])]
+    for agent in study.cast.seat("siglip2-large-symptoms,siglip2-symptoms,siglip-symptoms"):
+        lead, cosine, _ = np.transpose([agent.likeness(photo, taxonomy) for photo in photos])
+        yield f"{agent.spec.model}: {np.quantile(lead, 0.96):.2f}, {np.quantile(cosine, 0.01):.3f}"
+
+
+MEASURES: list[Callable[[], Iterator[str]]] = [
+    zero_shot,
+    unknown_crops,
+    five_references,
+    wilting,
+    lesions,
+    review,
+    lines,
+]
+
+if __name__ == "__main__":
+    for measure in MEASURES:
+        if measure.__name__ in sys.argv[1:] or not sys.argv[1:]:
+            print(*measure(), sep="\n", flush=True)
