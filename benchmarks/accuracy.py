@@ -9,6 +9,7 @@ import shutil
 import sys
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 from unittest.mock import patch
@@ -77,8 +78,31 @@ def zero_shot() -> Iterator[str]:
         )
 
 
+@contextmanager
+def struck_off(*crops: str) -> Iterator[None]:
+    """As if we had not thought of these when listing other crops."""
+    rest = [crop for crop in other_crops.other_crops() if crop not in crops]
+    with (
+        patch.object(other_crops, "other_crops", lambda: rest),
+        patch("vida_panda.agents.local.contrastive.other_crops", lambda: rest),
+    ):
+        yield
+
+
+def each_crop_left_out() -> Iterator[str]:
+    """The hardest case: the crop is on neither list, and its kin and its diseases are in the taxonomy."""
+    tables, photos = [], photos_of("cddm-sample")
+    for crop in read_taxonomy("cddm").crops:
+        with tempfile.TemporaryDirectory() as folder, struck_off(crop.lower()):
+            others = [",".join(label) for label in CDDM.values() if label.crop != crop]
+            (taxonomy := Path(folder, "classes.txt")).write_text("\n".join(others))
+            its = [photo for photo in photos if truth_of(photo).crop == crop]
+            tables.append(vp.diagnose(*its, taxonomy=str(taxonomy)).table)
+    yield share("cddm-sample, each crop left out: unknown crop", pd.concat(tables).status == "unknown crop")
+    yield share("  not referred", ~pd.concat(tables).refer)
+
+
 def unknown_crops() -> Iterator[str]:
-    unlisted = [crop for crop in other_crops.other_crops() if crop not in LISTED_AS]
     tables = []
     for dataset, most in UNKNOWN.items():
         tables.append(table := vp.diagnose(*photos_of(dataset, most)).table)
@@ -86,10 +110,7 @@ def unknown_crops() -> Iterator[str]:
         yield share("  not referred", ~table.refer)
     yield share("all, unknown crop", pd.concat(tables).status == "unknown crop")
     yield share("  not referred", ~pd.concat(tables).refer)
-    with (
-        patch.object(other_crops, "other_crops", lambda: unlisted),
-        patch("vida_panda.agents.local.contrastive.other_crops", lambda: unlisted),
-    ):
+    with struck_off(*LISTED_AS):
         table = vp.diagnose(*(photo for each in UNKNOWN.items() for photo in photos_of(*each))).table
     yield share("with those four struck off the list of other crops, unknown crop", table.status == "unknown crop")
     yield share("  not referred", ~table.refer)
@@ -150,8 +171,7 @@ def review() -> Iterator[str]:
         before = found = vp.diagnose(DATA / "maize-field", crop="Corn", out=folder)
         for _ in range(15):
             image = found.table.sort_values("doubt").image.iloc[-1]
-            found.origin.review(image, truth_of(image))
-            found = found.origin.verdicts()
+            found = found.reviewed({image: truth_of(image)})
     others = found.table.source == "panel"
     yield share("maize-field, the other photos before", are_right(before.table)[others])
     yield share("  and after", are_right(found.table)[others])
@@ -162,13 +182,16 @@ def lines() -> Iterator[str]:
     study, taxonomy = vp.Study(), read_taxonomy("cddm")
     photos = [Photo.at(path) for path in photos_of("plantvillage", KNOWN["plantvillage"])]
     for agent in study.cast.seat("siglip2-large-symptoms,siglip2-symptoms,siglip-symptoms"):
-        lead, cosine, _ = np.transpose([agent.likeness(photo, taxonomy) for photo in photos])
-        yield f"{agent.spec.model}: {np.quantile(lead, 0.96):.2f}, {np.quantile(cosine, 0.01):.3f}"
+        found = [agent.likeness(photo, taxonomy) for photo in photos]
+        usual, least = np.quantile([each.leaf for each in found], [0.5, 0.01])
+        most = np.quantile([other_crops.strangeness(each, usual) for each in found], 0.97)
+        yield f"{agent.spec.model}: Lines({most:.2f}, {usual:.3f}, {least:.3f})"
 
 
 MEASURES: list[Callable[[], Iterator[str]]] = [
     zero_shot,
     unknown_crops,
+    each_crop_left_out,
     five_references,
     wilting,
     lesions,

@@ -1,7 +1,7 @@
-"""Would another runtime encode faster, with the same verdicts? `python benchmarks/runtimes.py [PHOTOS]`
+"""Would another runtime encode faster, with the same verdicts? `python benchmarks/runtimes.py [PHOTOS [AGENT]]`
 
 It needs `pip install onnx onnxruntime openvino`, and cddm-sample in VIDA_PANDA_DATA. Each runtime encodes the same photos
-with SigLIP2 on the CPU, and a verdict is Round 1 of `siglip2-symptoms`.
+on the CPU, and a verdict is Round 1 of the agent, by default `siglip2-large-symptoms`.
 """
 
 import copy
@@ -53,14 +53,15 @@ def runtimes(weights: Any, example: Any, folder: Path) -> Iterator[tuple[str, Ca
     with timed("Loading it in ONNX Runtime"):
         session = onnxruntime.InferenceSession(path)
     yield "ONNX Runtime", lambda pixels: session.run(None, {"pixels": pixels.numpy()})[0]
-    with timed("Compiling it in OpenVINO"):
-        compiled = openvino.Core().compile_model(path, "CPU")
-    yield "OpenVINO", lambda pixels: compiled(pixels.numpy())[0]
+    for precision in ("f32", "bf16"):  # left to itself, it takes bf16 wherever the processor has it
+        with timed(f"Compiling it in OpenVINO, {precision}"):
+            compiled = openvino.Core().compile_model(path, "CPU", {"INFERENCE_PRECISION_HINT": precision})
+        yield f"OpenVINO, {precision}", lambda pixels, compiled=compiled: compiled(pixels.numpy())[0]
 
 
-def main(photos: str = "114") -> None:
+def main(photos: str = "114", agent: str = "siglip2-large-symptoms") -> None:
     study = Study(limit=photos)
-    (weights,), collection = study.cast.seat("siglip2-symptoms")[0].weights, study.photos()
+    (weights,), collection = study.cast.seat(agent)[0].weights, study.photos()
     symptoms, processor = Symptoms(), weights.load("AutoImageProcessor")
     scorer = Scorer(
         {label: captions(label, symptoms) for label in collection.labels.taxonomy.labels},

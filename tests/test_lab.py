@@ -206,4 +206,4 @@ def test_every_explorer(lab):
         b"%PDF"
     )
     links = re.findall(r"\]\((\S+\.ipynb)\)", Path("notebooks/start.ipynb").read_text())
-    assert len(links) == 20 and all(Path("notebooks", link).is_file() for link in links)
+    assert len(links) == 21 and all(Path("notebooks", link).is_file() for link in links)

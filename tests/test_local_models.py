@@ -30,7 +30,7 @@ def test_an_empty_cache_gives_the_recorded_debate_and_each_view_is_encoded_once(
     assert len(encoded) == 5 * 3 * 2  # photos, views and models: two agents share SigLIP2
     pd.testing.assert_frame_equal(fresh[VERDICT], vp.Study(**options, offline=True, cache="other").panda()[VERDICT])
 
-    (diagnosis,) = vp.diagnose(photos / fresh.image[0])
+    (diagnosis,) = vp.diagnose(photos / fresh.image[0], study="default")
     assert [agent["rounds"][0]["disease"] for agent in diagnosis["agents"]] == fresh.disease[:3].tolist()
     assert diagnosis["coverage"] == 0.9 and 0 < diagnosis["probability"] < 1
     assert set(vp.Study(**options, debate="no-peers").panda().status) == {"ok"} and len(encoded) == 30

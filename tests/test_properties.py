@@ -6,6 +6,7 @@ import math
 from collections import Counter
 
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -13,6 +14,7 @@ from PIL import Image
 from scipy import stats
 from sklearn.metrics import f1_score
 
+import vida_panda as vp
 from vida_panda.agents.question import Reply
 from vida_panda.analysis.metrics.f1 import class_f1, f1
 from vida_panda.analysis.metrics.nmae import nmae
@@ -24,6 +26,7 @@ from vida_panda.data.sampling import pilot
 from vida_panda.data.taxonomy import Label, read_taxonomy
 from vida_panda.methods.examples import at_random
 from vida_panda.methods.judge import read_score
+from vida_panda.methods.learning import folds_of, margin_of
 from vida_panda.methods.parsing import read_answer
 from vida_panda.methods.predictions import read_prediction
 from vida_panda.methods.voting import Ballot, softmax_weights, vote, weighted_median
@@ -211,3 +214,32 @@ def test_the_weighted_median_is_a_given_answer_with_at_most_half_the_weight_on_e
     below = sum(weight for grade, weight in said if grade < int(median))
     above = sum(weight for grade, weight in said if grade > int(median))
     assert max(below, above) <= sum(weights.values()) / 2 + 1e-6
+
+
+@given(st.lists(st.tuples(st.sampled_from("abc"), st.sampled_from("pqrstuvw")), min_size=1, max_size=30), st.randoms())
+def test_a_group_is_never_divided_and_the_photos_order_changes_no_fold(photos, chance):
+    shuffled = chance.sample(photos, len(photos))
+    folds, again = (
+        set(zip([group for _, group in each], folds_of(*zip(*each, strict=True)), strict=True))
+        for each in (photos, shuffled)
+    )
+    assert folds == again and len(folds) == len({group for _, group in photos})
+
+
+@given(
+    st.lists(
+        st.tuples(st.sampled_from(["1", "2", None]), st.sampled_from("xy"), st.booleans()), min_size=1, max_size=30
+    )
+)
+def test_a_summary_counts_every_photo_once(rows):
+    summary = vp.stats.summary_table(pd.DataFrame(rows, columns=["plot", "label", "refer"]), "plot")
+    plots, counted = summary.drop_duplicates("plot"), summary[summary.n > 0]
+    assert plots.n.sum() + plots.referred.sum() == len(rows) and summary["count"].sum() == plots.n.sum()
+    assert (counted.ci_low <= counted.share + 1e-9).all() and (counted.share <= counted.ci_high + 1e-9).all()
+
+
+@given(st.lists(st.floats(-50, 50), min_size=10, max_size=40))
+def test_an_interval_holds_at_least_its_share_of_errors_that_it_has_not_seen(errors):
+    errors = np.array(errors)
+    held = [abs(error) <= margin_of(np.delete(errors, place), 0.9) for place, error in enumerate(errors)]
+    assert np.mean(held) >= 0.9

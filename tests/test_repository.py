@@ -73,7 +73,7 @@ def test_the_public_names():
         "CacheError",
         "Incomplete",
         *("Agent", "Parameters", "Metric", "Voting", "DiagnosticPanel", "stats", "charts", "findings"),
-        *("pack", "replay"),
+        *("pack", "replay", "fit"),
     }
     assert public(vp.Study()) == {
         *("vida", "panda", "ageval", "estimate", "photos", "tasks", "agents", "panel", "ask", "judge", "read"),
@@ -92,7 +92,16 @@ def test_the_public_names():
         "methods",
         "bibtex",
     }
-    assert set(vp.explore.__all__) == {"debates", "confusions", "panel", "ageval", "compare", "rate", "diagnose"}
+    assert set(vp.explore.__all__) == {
+        "debates",
+        "confusions",
+        "panel",
+        "ageval",
+        "compare",
+        "rate",
+        "diagnose",
+        "review",
+    }
     assert public(Asked(Question("", ()))) == {
         *("image", "choices", "examples", "round", "own", "peers", "prompt"),
         *("role", "draw", "seed"),

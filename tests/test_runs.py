@@ -173,7 +173,7 @@ def test_one_model_alone_is_not_the_best_and_has_no_rank(panel, server):
         (["diagnose", "photos", "-p", "task", "idc"], "does not use task"),
         (["diagnose", "photos", "-p", "shots", "2"], "give labelled photos with --reference"),
         (["diagnose", "photos", "-p", "crop", "Okra"], "Unknown crop 'Okra'"),
-        (["diagnose", "photos", "--reference", "photos", "--agents", "alpha"], "choose from: reference"),
+        (["diagnose", "photos", "--reference", "photos", "-p", "shots", "2"], "Reference agents use every reference"),
         (["diagnose", "photos", "--reference", "photos", "-p", "rounds", "4"], "does not use rounds"),
     ],
 )

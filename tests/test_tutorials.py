@@ -24,10 +24,12 @@ CLAIMS = {
     "assert (predictions.query('agent == \"browner\"').eval('prediction == label')).all()",
     "8": "assert table.outcome.tolist() == ['baseline', 'no clear difference', 'no clear difference']\n"
     "assert table.calls[1] < table.calls[2] and table.photos_needed.max() > 114",
+    "9": "assert len(found) == 22 and found.unmatched['plot'].tolist() == ['5']\n"
+    "assert 0.9 > checked.right[~checked.refer].mean() > checked.right[checked.refer].mean()",
 }
 
 
-def test_there_are_eight():
+def test_there_are_nine():
     assert [name[0] for name in TUTORIALS] == list(CLAIMS)
 
 

@@ -14,8 +14,8 @@ import ipywidgets
 
 from .base.errors import InputError
 from .diagnosis.defaults import describe_panel
+from .diagnosis.diagnose import USUAL_FOLDER, reopened
 from .diagnosis.diagnose import diagnose as _diagnose
-from .diagnosis.diagnose import reopened
 from .runs.run import Run
 from .views.diagnoses import Diagnoses
 from .views.items import Lead
@@ -85,7 +85,7 @@ def review(diagnoses: Diagnoses | Run | _Where) -> Any:
 
     def build() -> Any:
         if isinstance(diagnoses, Diagnoses):
-            diagnoses.origin.folder = diagnoses.folder or Path("runs/diagnose").absolute()
+            diagnoses.origin.folder = diagnoses.folder or Path(USUAL_FOLDER).absolute()
             return Reviewer(diagnoses.origin.verdicts(), diagnoses.origin)
         if not isinstance(diagnoses, Run | str | Path):
             raise InputError("There is nothing to review in this. Give what `vp.diagnose` returned, or its folder.")

@@ -142,6 +142,12 @@ class Cast:
             self._note_unseen(agent)
         return agents
 
+    def keep(self, who: Iterable[Who]) -> list[Seated]:
+        "Seat these for good, so that what they are taught stays with their names."
+        agents = self.seat(who)
+        self._named |= {agent.name: agent for agent in agents}
+        return agents
+
     def with_defaults(self, agent: Seated, **defaults: Any) -> Seated:
         "A hosted `agent` with those of these settings that it has not set itself."
         own = agent.spec.model_dump(exclude_unset=True)

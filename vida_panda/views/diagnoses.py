@@ -6,7 +6,7 @@
 __all__ = ['PAGE', 'IN_FULL', 'paragraph', 'card', 'contact_sheet', 'summary_section', 'Diagnoses']
 
 # %% ../../nbs/library/06_views/09_diagnoses.ipynb #06881fc5
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property, lru_cache
 from pathlib import Path
@@ -146,6 +146,11 @@ class Diagnoses(list[Verdict]):
         lines = [f"{verdict['image']}: {facts(verdict)[0][1]}" for verdict in self]
         notes = dict.fromkeys(verdict["note"].partition(" If ")[0] for verdict in self if verdict["note"])
         return "\n".join([*lines, "", self.finding, *notes, *self.limits])
+
+    def reviewed(self, labels: Mapping[str, object]) -> "Diagnoses":
+        "The diagnoses after you have given these images these labels. They are saved, as the review explorer's are."
+        again: Diagnoses = self.origin.with_labels(labels, is_scale="value" in self.table)
+        return again
 
     def card(self, verdict: Verdict, large: bool = False) -> Card:
         shown = card(verdict, self.turns, self._context)

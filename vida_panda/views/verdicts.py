@@ -4,7 +4,7 @@
 
 # %% auto #0
 __all__ = ['Verdict', 'COLUMNS', 'Findings', 'blank_verdict', 'as_users', 'doubtful_first', 'label_text', 'facts',
-           'verdict_table']
+           'verdict_table', 'written', 'typed_label']
 
 # %% ../../nbs/library/06_views/07_verdicts.ipynb #61080425
 from collections.abc import Mapping, Sequence
@@ -12,8 +12,11 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
+from ..base.errors import InputError
+from ..base.tables import squeezed
 from ..data.photos import Photo
-from ..data.taxonomy import Label
+from ..data.tasks import as_number, number_text
+from ..data.taxonomy import Label, label_of
 
 # %% ../../nbs/library/06_views/07_verdicts.ipynb #84192323
 Verdict = dict[str, Any]
@@ -80,3 +83,25 @@ def verdict_table(verdicts: Sequence[Verdict]) -> pd.DataFrame:
     ]
     table = pd.DataFrame(rows).filter(COLUMNS)
     return table.astype({name: float for name in _NUMBERS if name in table})
+
+# %% ../../nbs/library/06_views/07_verdicts.ipynb #649be195
+def written(label: Label) -> str:
+    return " / ".join(filter(None, label))
+
+
+def typed_label(text: str, choices: Sequence[Label], is_scale: bool) -> Label:
+    crops = {label.crop for label in choices}
+    crop = crops.pop() if len(crops) == 1 else ""
+    known = [label for label in choices if text.strip() == written(label)]
+    known = known or [
+        label for label in choices if not is_scale and squeezed(text) in map(squeezed, (written(label), label.disease))
+    ]
+    if len(known) > 1:
+        raise InputError(f"Several crops have {text}. Write the crop too, as in {written(known[0])}.")
+    if known:
+        return known[0]
+    if is_scale and not choices and (number := as_number(text)) is not None:
+        return Label(crop, number_text(number))
+    if is_scale or not text.strip():
+        raise InputError(f"Type {'one of the labels in the list' if choices else 'a number'}.")
+    return label_of(text.replace(" / ", ",", 1)) or Label(crop, text.strip())
