@@ -182,10 +182,8 @@ def lines() -> Iterator[str]:
     study, taxonomy = vp.Study(), read_taxonomy("cddm")
     photos = [Photo.at(path) for path in photos_of("plantvillage", KNOWN["plantvillage"])]
     for agent in study.cast.seat("siglip2-large-symptoms,siglip2-symptoms,siglip-symptoms"):
-        found = [agent.likeness(photo, taxonomy) for photo in photos]
-        usual, least = np.quantile([each.leaf for each in found], [0.5, 0.01])
-        most = np.quantile([other_crops.strangeness(each, usual) for each in found], 0.97)
-        yield f"{agent.spec.model}: Lines({most:.2f}, {usual:.3f}, {least:.3f})"
+        lead, cosine, _ = np.transpose([agent.likeness(photo, taxonomy) for photo in photos])
+        yield f"{agent.spec.model}: {np.quantile(lead, 0.96):.2f}, {np.quantile(cosine, 0.01):.3f}"
 
 
 MEASURES: list[Callable[[], Iterator[str]]] = [

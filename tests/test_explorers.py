@@ -58,6 +58,23 @@ def test_an_unfinished_run_with_hostile_replies_whose_photos_then_move(panel, se
         run.export("concensus", "table.md")
 
 
+def test_every_kind_of_run_can_be_explored(panel, server):
+    panel(8)
+
+    async def second_opinion(room):
+        first, second, _ = room.agents
+        await room.ask([second], hears=await room.ask([first]))
+
+    study = vp.Study()
+    study.ask(study.photos(), None, second_opinion)
+    assert {"debates", "confusions", "compare"} <= opens(study.report("Mine").save("mine"))
+    assert {"debates", "confusions", "compare"} <= opens(vp.run("panda", judge="none", sweep={"rounds": "2,3"}))
+    on_a_task = vp.run("panda", study="tutorial", task="bean-leaf-lesions", sample="published", limit=4)
+    assert {"debates", "confusions", "panel", "compare"} <= opens(on_a_task)
+    alone = vp.explore.debates(vp.run("vida", judge="none"))
+    assert alone._outcome.options == ("(any)", "unanimous", "split")
+
+
 def test_a_diagnosis_can_be_browsed_but_not_scored(panel):
     panel(3)
     vp.diagnose("photos", out="seen")

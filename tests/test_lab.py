@@ -22,6 +22,7 @@ MOVED = """
 import os, shutil
 shutil.copytree(run.folder, "moved")
 os.remove("moved/photos.json"), os.environ.pop("VIDA_PANDA_DATA")
+display(vp.explore.review(vp.diagnose("../photos", out="seen")))
 vp.explore.debates("moved")
 """
 QUIET = [
@@ -84,7 +85,7 @@ def lab(panel, data, tmp_path, monkeypatch):
                 page.get_by_text(re.compile("Traceback|InputError"))
             )
             ended.first.wait_for(timeout=300_000)
-            assert page.locator(".vp-explorer").count() == 8, ended.first.inner_text()
+            assert page.locator(".vp-explorer").count() == 9, ended.first.inner_text()
             yield page
         finally:
             process.terminate()
@@ -128,6 +129,14 @@ def pick_a_cell(confusions):
     choose(confusions, "By", "disease")
     confusions.locator("path[aria-label*='Answer: Late Blight; Truth: Late Blight']").click(force=True)
     expect(confusions).to_contain_text("The truth is Late Blight and the answer Late Blight")
+    outlined = confusions.locator("path[stroke='black']")
+    expect(outlined).to_have_attribute("aria-label", re.compile("Answer: Late Blight; Truth: Late Blight"))
+    confusions.locator("select").last.select_option(index=0)  # the outline follows the list too
+    truth, said = re.split(r" → | \(", confusions.locator("select").last.input_value())[:2]
+    expect(confusions).to_contain_text(f"The truth is {truth} and the answer {said}")
+    expect(outlined).to_have_attribute("aria-label", re.compile(f"Answer: {said}; Truth: {truth}"))
+    expect(confusions).to_contain_text("counts the answers of all 3 agents")
+    assert confusions.locator("aside img").bounding_box()["y"] < confusions.bounding_box()["y"] + 500
     keep(confusions, "confusions")
 
 
@@ -146,12 +155,18 @@ def build_a_panel(builder):
 
 def compare(comparer):
     choose(comparer, "Agent", "smolvlm")
-    choose(comparer, "Stage", "Round 3", nth=1)
+    for stage in ("Round 1", "Round 2", "Round 3"):  # B stays the panel throughout
+        choose(comparer, "Stage", stage, nth=1)
+        comparer.page.wait_for_timeout(300)
     expect(comparer).to_contain_text("B is better: on 114 shared photos, A is right on 0.9% and B on 46.5%")
     keep(comparer, "compare")
 
 
 def rate(rater):
+    rater.get_by_role("button", name="5", exact=True).dblclick()
+    expect(rater).to_contain_text("1 of 60 are rated")
+    rater.get_by_role("button", name="Previous").click()
+    rater.get_by_role("button", name="Clear").click()  # had both clicks counted, a rating would now be left
     for done in range(12):
         expect(rater).to_contain_text(f"{done} of 60 are rated")
         assert not re.search("siglip|smolvlm|plant_", rater.inner_text())
@@ -185,11 +200,39 @@ def upload(uploader):
 
     expect(uploader).to_contain_text("Your photo is sent to alpha, bravo and charlie")
     send("settings.ini")
-    expect(uploader).to_contain_text("settings.ini gave no readable photo")
+    expect(uploader).to_contain_text("gave no readable photo. Left out")
+    Path("large.png").write_bytes(Path("photos/Apple,Scab/secret-2.png").read_bytes() + bytes(12 * 2**20))
+    send(["large.png", "settings.ini"])
+    expect(uploader).to_contain_text("settings.ini could not be read", timeout=60_000)
+    expect(uploader.locator("aside")).to_contain_text("large.png")
     send("photos/Apple,Scab/secret-2.png")
+    expect(uploader.locator("aside")).to_contain_text("secret-2.png", timeout=60_000)
     expect(uploader).to_contain_text("Best guess: Apple / Scab", timeout=60_000)
     expect(uploader).to_contain_text("Round 2")
     keep(uploader, "diagnose")
+
+
+def review(reviewer):
+    saved = Path("notebooks/seen/reviewed.json")
+    keep(reviewer, "review")
+    reviewer.get_by_role("button", name=re.compile("^Confirm")).dblclick()
+    expect(reviewer).to_contain_text("You have labelled 1 yourself")
+    reviewer.get_by_role("button", name="Next").click()  # by its answer, any second click has been dealt with
+    expect(reviewer.get_by_role("button", name="Previous")).to_be_enabled()
+    assert len(json.loads(saved.read_text())["photos"]) == 1
+    reviewer.get_by_role("button", name="Take back").click()
+    expect(reviewer).to_contain_text("Took back the label")
+    assert not json.loads(saved.read_text())["photos"]
+
+
+def go_dark(page):
+    for name in ("Settings", "Theme", "JupyterLab Dark"):
+        page.locator(".lm-MenuBar-itemLabel, .lm-Menu-itemLabel").get_by_text(name, exact=True).click()
+    pane = page.locator(".vp-explorer .vp").first
+    expect(pane).to_have_css("background-color", "rgba(0, 0, 0, 0)")
+    expect(pane).to_have_css("color", "rgb(228, 232, 229)")
+    page.wait_for_timeout(1500 if os.environ.get("VIDA_PANDA_SCREENSHOTS") else 0)
+    keep(page.locator(".vp-explorer").first, "dark")
 
 
 def miss_the_photo(moved):
@@ -199,9 +242,11 @@ def miss_the_photo(moved):
 
 def test_every_explorer(lab):
     expect.set_options(timeout=20_000)
-    steps = browse_debates, pick_a_cell, build_a_panel, compare, rate, see_bullseyes, upload, miss_the_photo
+    steps = browse_debates, pick_a_cell, build_a_panel, compare, rate, see_bullseyes, upload, review, miss_the_photo
     for number, step in enumerate(steps):
         step(lab.locator(".vp-explorer").nth(number))
+    assert not lab.locator("[data-mime-type='application/vnd.jupyter.stderr']").count()
+    go_dark(lab)
     assert "Traceback" not in lab.inner_text("body") and Path("notebooks/exports/debate.pdf").read_bytes().startswith(
         b"%PDF"
     )

@@ -10,20 +10,17 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-import ipywidgets
-
 from .base.errors import InputError
 from .diagnosis.defaults import describe_panel
 from .diagnosis.diagnose import USUAL_FOLDER, reopened
 from .diagnosis.diagnose import diagnose as _diagnose
 from .runs.run import Run
 from .views.diagnoses import Diagnoses
-from .views.items import Lead
 from .widgets.comparison import RunComparer
 from .widgets.confusions import ConfusionExplorer
 from .widgets.debates import DebateBrowser
 from .widgets.examples import AgEvalExplorer
-from .widgets.explorer import page
+from .widgets.explorer import Sentence
 from .widgets.opening import open_run, rating_sample
 from .widgets.panels import PanelBuilder
 from .widgets.rater import ReplyRater
@@ -39,7 +36,7 @@ def _or_sentence(build: Callable[[], Any]) -> Any:
     try:
         return build()
     except InputError as error:
-        return ipywidgets.HTML(page(Lead(str(error)))).add_class("vp-explorer")
+        return Sentence(str(error))
 
 
 def debates(run: Run | _Where, *, photos: _Where | None = None) -> Any:

@@ -6,7 +6,7 @@
 __all__ = ['Notes']
 
 # %% ../../nbs/library/00_base/01_notes.ipynb #80ab125e
-from .errors import inform, tell
+from .errors import inform
 
 # %% ../../nbs/library/00_base/01_notes.ipynb #c303bda3
 class Notes(list[str]):
@@ -21,7 +21,7 @@ class Notes(list[str]):
             if note and note not in self:
                 self.append(note)
                 if self._is_news(note):
-                    tell(f"Note: {note}")
+                    inform(f"Note: {note}")
 
     def say(self, news: str) -> None:
         if news and self._is_news(news):

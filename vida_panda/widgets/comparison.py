@@ -18,7 +18,7 @@ from ..base.errors import InputError, count
 from ..views.items import Lead
 from ..views.transcripts import answer_card
 from ..views.words import change_in_points, p_value, score_in_words
-from .explorer import ExploredRun, Explorer, choice, offer, row
+from .explorer import ExploredRun, Explorer, choice, row
 
 # %% ../../nbs/library/08_widgets/05_comparison.ipynb #f35d160b
 def comparison_sentence(found: Comparison) -> str:
@@ -51,7 +51,8 @@ class _Side:
             explored.context,
             dict(list(table.groupby("stage", sort=False))),
         )
-        self.stage, self.agent = choice("Stage", self._stages), choice("Agent", [PANEL])
+        self.stage, self.agent = choice("Stage", self._stages), choice("Agent", table.agent.unique())
+        self.agent.value = PANEL if PANEL in self.agent.options else self.agent.value
         self.stage.value = self.stage.options[-1]
         self.controls = row(
             w.Label(f"{letter}: {explored.name}", layout={"min_width": "160px"}), self.stage, self.agent
@@ -59,7 +60,10 @@ class _Side:
 
     def chosen(self) -> pd.DataFrame:
         stage = self._stages[self.stage.value]
-        offer(self.agent, stage.agent.unique())
+        if self.agent.value not in set(stage.agent):
+            raise InputError(
+                f"In {self.letter}, {self.agent.value} has no answers at this stage. Choose another stage or agent."
+            )
         return stage[stage.agent == self.agent.value]
 
 

@@ -54,7 +54,7 @@ def _matrix() -> Any:
     squares = base.mark_rect(cursor="pointer", strokeWidth=2).encode(
         fill=alt.when("datum.right").then(alt.value("#0072B2")).otherwise(alt.value("#D55E00")),
         fillOpacity=alt.FillOpacity("share:Q", scale=alt.Scale(domain=[0, 1], range=[0.15, 0.75]), legend=None),
-        stroke=alt.when(picked).then(alt.value("black")).otherwise(alt.value("transparent")),
+        stroke=alt.when("datum.chosen").then(alt.value("black")).otherwise(alt.value("transparent")),
         tooltip=["truth:N", "said:N", "n:Q"],
     )
     numbers = base.mark_text(fontSize=9, cursor="pointer").encode(text="n:Q")
@@ -91,8 +91,9 @@ class ConfusionExplorer(Explorer):
         self._chart = live_chart(_matrix())
         self._chart.selections.observe(self._clicked, "cell")
         above = [self._stage, self._agent, self._level] if are_pairs else [self._stage, self._agent]
-        matrix = w.Box([self._chart], layout={"overflow": "auto"})
-        parts = row(*above), matrix, row(self._cell, self._pager), self._pane
+        matrix = w.Box([self._chart], layout={"overflow": "auto", "flex": "0 1 auto", "max_width": "60%"})
+        photos = w.VBox([row(self._cell, self._pager), self._pane], layout={"flex": "1 1 40%", "min_width": "0"})
+        parts = row(*above), w.HBox([matrix, photos], layout={"grid_gap": "12px"})
         self._open(
             f"Confusions in {explored.name}",
             [*above, self._cell],
@@ -113,11 +114,14 @@ class ConfusionExplorer(Explorer):
         pairs = pd.DataFrame({"truth": its[truth], "said": its[said].fillna(NO_ANSWER)})
         if (wanted := (self._stage.value, self._agent.value, self._level.value)) != self._drawn:
             self._drawn, cells = wanted, confusion_cells(pairs)
-            fill(self._chart, _in_order(cells))
+            self._cells = _in_order(cells)
             offer(self._cell, [(f"{c.truth} → {c.said} ({c.n})", (c.truth, c.said)) for c in cells.itertuples()])
         truth, said = self._cell.value
+        fill(self._chart, self._cells.assign(chosen=(self._cells.truth == truth) & (self._cells.said == said)))
         chosen = its[(pairs.truth == truth) & (pairs.said == said)]
         photos = chosen.photo.unique()
         shown = chosen[chosen.photo == photos[self._pager.place(len(photos))]]
         found = f"The truth is {truth} and the answer {said}: {count(len(chosen), 'answer')} on {count(len(photos), 'photo')}."
-        return [found, answer_card(shown, self._context)]
+        agents = its.agent.nunique()
+        counted = f"the answers of all {agents} agents, so a photo counts {agents} times" if agents > 1 else "photos"
+        return [f"The matrix counts {counted}.", found, answer_card(shown, self._context)]

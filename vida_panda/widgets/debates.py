@@ -25,6 +25,7 @@ OUTCOMES = {
     "degraded": "the vote got worse",
     "deadlocked": "the agents still disagreed at the end",
     "unanimous": "the agents all agreed at the end",
+    "split": "the agents disagreed",
     "unsupported": "someone changed label without new evidence",
 }
 
@@ -35,7 +36,7 @@ def photo_table(turns: pd.DataFrame, voted: Votes) -> pd.DataFrame:
     gain = metric.merit(metric.marks(after) - metric.marks(before)) if len(after) else after.confidence
     flags = pd.DataFrame(
         {"corrected": gain > 0, "degraded": gain < 0, "deadlocked": ~after.unanimous, "unanimous": after.unanimous}
-    )
+    ).assign(split=~after.unanimous)
     truth = (
         {"crop": "true_crop", "disease": "true_disease"}
         if kind_in(turns).parts
@@ -63,7 +64,9 @@ class DebateBrowser(Explorer):
     def __init__(self, explored: ExploredRun) -> None:
         super().__init__()
         if not (debates := _debates_in(explored.table)):
-            raise InputError(f"{explored.name} is an AgEval run, which has no debate. Open it with explore.ageval.")
+            raise InputError(
+                f"{explored.name} has neither a debate nor reasoning. Open it with explore.confusions or explore.ageval."
+            )
         self._context, self._requests, self._debates = explored.context, explored.requests, {}
         for name, turns in debates.items():
             voted = votes(turns, explored.voting)
@@ -71,7 +74,7 @@ class DebateBrowser(Explorer):
         are_pairs = all(kind_in(turns).parts for turns in debates.values())
         self._panel = choice("Panel" if "panel" in explored.table else "Debate", debates)
         self._crop, self._disease = choice("Crop", []), choice("Disease" if are_pairs else "Truth", [])
-        self._agent, self._outcome = choice("Agent", []), choice("Outcome", [ANY, *OUTCOMES])
+        self._agent, self._outcome = choice("Agent", []), choice("Outcome", [])
         shown = {
             self._panel: len(debates) > 1,
             self._crop: are_pairs,
@@ -87,6 +90,8 @@ class DebateBrowser(Explorer):
     def _show(self) -> Sequence[Any]:
         turns, voted, photos, changes = self._debates[self._panel.value]
         has_rounds = turns["round"].max() > 1
+        possible = [name for name in OUTCOMES if name != "split"] if has_rounds else ["unanimous", "split"]
+        offer(self._outcome, [ANY, *possible])
         offer(self._crop, [ANY, *sorted(set(photos.crop) - {""})])
         photos = photos if self._crop.value == ANY else photos[photos.crop == self._crop.value]
         offer(self._disease, [ANY, *sorted(set(photos.disease) - {""})])

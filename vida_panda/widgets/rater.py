@@ -20,6 +20,7 @@ from ..methods.grading import RANGES
 from ..views.context import Context
 from ..views.items import Lead, Table
 from ..views.transcripts import Rubric
+from .click_guard import ClickGuard
 from .explorer import Explorer, Pager, page, row
 from .ratings import Item, read_sheet, record
 
@@ -33,11 +34,19 @@ class ReplyRater(Explorer):
         self._scores = [w.Button(description=str(score), layout={"width": "44px"}) for score in range(11)]
         for score, button in enumerate(self._scores):
             button.on_click(partial(self._rated, score))
+        self._clear = w.Button(description="Clear", layout={"width": "70px"})
+        self._clear.on_click(partial(self._rated, None))
+        guard = ClickGuard().protects(*self._scores)
         self._comparing = w.ToggleButton(description="Compare with the judge", layout={"width": "auto"})
         self._comparing.observe(lambda _: self._draw(), "value")
         self._pager.place(len(items))
         self._to_unrated()
-        parts = row(w.Label("Your score"), w.HBox(self._scores)), row(self._pager, self._comparing), self._pane
+        parts = (
+            row(w.Label("Your score"), w.HBox(self._scores), self._clear),
+            row(self._pager, self._comparing),
+            self._pane,
+            guard,
+        )
         self._open("Rate replies", [], *parts, caveats=[f"Each score is saved at once, in {path}."])
 
     @property
@@ -67,7 +76,7 @@ class ReplyRater(Explorer):
         left = [place for place, item in enumerate(self._items) if item.id not in given]
         self._pager.number.value = 1 + min(left, key=lambda place: (place < here, place), default=here)
 
-    def _rated(self, score: int, button: Any) -> None:
+    def _rated(self, score: int | None, button: Any) -> None:
         here = self._pager.number.value
         try:
             record(self._path, self._items[here - 1], score)
@@ -98,6 +107,7 @@ class ReplyRater(Explorer):
         for score, button in enumerate(self._scores):
             button.disabled = score < lowest or self._comparing.value
             button.button_style = "primary" if item.id in given and given[item.id].score == score else ""
+        self._clear.disabled = item.id not in given or self._comparing.value
         progress = f"{done} of {len(self._items)} are rated."
         if done == len(self._items):
             progress += " That is all of them."

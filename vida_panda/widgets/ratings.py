@@ -96,9 +96,12 @@ def read_sheet(path: Path) -> Sheet:
         ) from None
 
 
-def record(path: Path, item: Item, score: int) -> None:
+def record(path: Path, item: Item, score: int | None) -> None:
+    "Save a score. None clears it."
     sheet, case = read_sheet(path), item.case  # read afresh, as another tab may have added to it
-    sheet.ratings[item.id] = Rating(
-        image=case.image, agent=case.agent, round=case.round, metric=case.metric, score=score
-    )
+    sheet.ratings.pop(item.id, None)
+    if score is not None:
+        sheet.ratings[item.id] = Rating(
+            image=case.image, agent=case.agent, round=case.round, metric=case.metric, score=score
+        )
     write_atomically(path, sheet.model_dump_json(indent=1))
