@@ -81,36 +81,35 @@ def _shell() -> Any:
 
 def execute(path: Path, cells: list[dict[str, Any]], folder: str) -> list[list[dict[str, Any]]]:
     """The outputs of each of the code `cells`. What goes to stderr, such as progress, is dropped."""
-    from vida_panda.study.command import Command, under
-
     os.chdir(folder)
     os.environ["TMPDIR"] = tempfile.tempdir = folder
     os.environ["VIDA_PANDA_CACHE"] = f"{folder}/cache"
     given = {"offline": True, **EXPERIMENTS.get(path.stem, {})} if path.parent.name == "experiments" else {}
     shell, outputs = _shell(), []
-    with under(Command(path.stem, given)) if given else contextlib.nullcontext():
-        for cell in cells:
-            source, tags = "".join(cell["source"]), cell["metadata"].get("tags", ())
-            _collected.clear()
-            with contextlib.redirect_stdout(_Printed()), contextlib.redirect_stderr(io.StringIO()):  # type: ignore[type-var]
-                result = shell.run_cell(source)
-                if given and "parameters" in tags:
-                    print("The outputs below were made from stored replies, with", end=" ")
-                    print(", ".join(f"{name}={value!r}" for name, value in given.items()) + ".")
-            if not result.success:
-                raise RuntimeError(f"{result.error_before_exec or result.error_in_exec!r} in\n{source[:600]}")
-            is_definition = source.startswith("#| export")
-            outputs.append([] if is_definition else for_readers(_collected, folder, is_drawing="drawing" in tags))
+    for cell in cells:
+        source, tags = "".join(cell["source"]), cell["metadata"].get("tags", ())
+        _collected.clear()
+        with contextlib.redirect_stdout(_Printed()), contextlib.redirect_stderr(io.StringIO()):
+            result = shell.run_cell(source)
+            if given and "parameters" in tags:
+                shell.user_ns.update(given)  # as papermill does
+                print("The outputs below were made from stored replies, with", end=" ")
+                print(", ".join(f"{name}={value!r}" for name, value in given.items()) + ".")
+        if not result.success:
+            raise RuntimeError(f"{result.error_before_exec or result.error_in_exec!r} in\n{source[:600]}")
+        is_definition = source.startswith("#| export")
+        outputs.append([] if is_definition else for_readers(_collected, folder, is_drawing="drawing" in tags))
     return outputs
 
 
-def refresh(job: tuple[Path, bool]) -> tuple[Path, str]:
+def refresh(job: tuple[Path, bool, str]) -> tuple[Path, str]:
     """The notebook, and what is wrong with it or was done to it."""
-    path, only_check = job
+    path, only_check, scratch = job
     cells = [cell for cell in json.loads(path.read_text("utf-8"))["cells"] if cell["cell_type"] == "code"]
     try:
-        with tempfile.TemporaryDirectory() as folder:
-            fresh = dict(zip([cell["id"] for cell in cells], execute(path, cells, folder), strict=True))
+        fresh = dict(
+            zip([cell["id"] for cell in cells], execute(path, cells, tempfile.mkdtemp(dir=scratch)), strict=True)
+        )
     except RuntimeError as error:
         return path, f"failed: {error}"
     stale = {cell["id"] for cell in cells if not are_alike(cell["outputs"], fresh[cell["id"]])}
@@ -133,17 +132,20 @@ def main() -> int:
     os.environ["VIDA_PANDA_DATA"] = str(Path(data).absolute())
     found = [each for path in arguments.paths for each in (path.rglob("*.ipynb") if path.is_dir() else [path])]
     paths = [path.absolute() for path in found if {"runs", ".ipynb_checkpoints"}.isdisjoint(path.parts[-3:])]
-    jobs = [(path, arguments.check) for path in sorted(paths, key=lambda path: ("library" in path.parts, path))]
+    paths.sort(key=lambda path: ("library" in path.parts, path))  # the slowest first
     for name in SLOW_TO_IMPORT:
         importlib.import_module(name)
     problems = 0
-    with multiprocessing.get_context("fork").Pool(min(4, os.cpu_count() or 1), maxtasksperchild=1) as pool:
-        for path, news in pool.imap_unordered(refresh, jobs):
+    with (
+        tempfile.TemporaryDirectory() as scratch,
+        multiprocessing.get_context("fork").Pool(min(4, os.cpu_count() or 1), maxtasksperchild=1) as pool,
+    ):
+        for path, news in pool.imap_unordered(refresh, [(path, arguments.check, scratch) for path in paths]):
             problems += news not in ("", "written")
             if news:
                 print(f"{os.path.relpath(path)}: {news}", flush=True)
     print(
-        f"{len(jobs)} notebooks, {problems} with a problem."
+        f"{len(paths)} notebooks, {problems} with a problem."
         + (" Run `make outputs`." if problems and arguments.check else "")
     )
     return int(problems > 0)

@@ -1282,6 +1282,8 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                                                                'vida_panda/base/tables.py'),
                                         'vida_panda.base.tables.squeezed': ( 'library/00_base/tables.html#squeezed',
                                                                              'vida_panda/base/tables.py')},
+            'vida_panda.base.teaching': { 'vida_panda.base.teaching.refuses': ( 'library/00_base/teaching.html#refuses',
+                                                                                'vida_panda/base/teaching.py')},
             'vida_panda.base.user_code': { 'vida_panda.base.user_code.CellCode': ( 'library/00_base/user_code.html#cellcode',
                                                                                    'vida_panda/base/user_code.py'),
                                            'vida_panda.base.user_code.CellCode.__init__': ( 'library/00_base/user_code.html#cellcode.__init__',
