@@ -7,7 +7,7 @@ TORCH := torch==2.13.0
 INSTALLER ?= $(BIN)/pip install -q
 export PATH := $(abspath $(BIN)):$(PATH)
 
-.PHONY: demo test lint export check-export lock bench docs
+.PHONY: demo test lint export check-export outputs check-outputs lock bench docs
 
 demo: $(READY)
 	$(BIN)/vida-panda demo
@@ -32,6 +32,13 @@ check-export: export
 	@changed="$$(git status --porcelain -- nbs vida_panda)"; test -z "$$changed" || \
 		{ echo "$$changed"; echo "The export is out of step with the notebooks: run make export, and commit."; exit 1; }
 
+# Executes every notebook from the recordings, and keeps its outputs. `make outputs ONLY=nbs/tutorials` does some.
+outputs: $(READY)
+	$(BIN)/python tools/outputs.py $(ONLY)
+
+check-outputs: $(READY)
+	$(BIN)/python tools/outputs.py --check $(ONLY)
+
 # The newest versions that pyproject.toml allows, for every platform, with torch held at $(TORCH).
 lock: $(READY)
 	echo '$(TORCH)' | $(BIN)/uv pip compile -q pyproject.toml --all-extras --constraints - --upgrade \
@@ -46,16 +53,12 @@ bench: $(READY) .bench/inspect/.ready
 	.bench/inspect/bin/pip install -q inspect_ai==0.3.298 'openai>=3.76,<4'
 	touch $@
 
-# nbdev prepares the library's notebooks. The manual and the other notebooks keep their places around them, so links hold.
+# The site shows the committed outputs, and executes nothing.
 docs: $(READY)
 	@command -v quarto >/dev/null || { echo "The site needs Quarto on the PATH: see quarto.org, or conda-forge's package quarto."; exit 1; }
 	rm -rf _proc build/site _docs
 	$(BIN)/nbdev-proc-nbs
-	mkdir -p build/site/nbs
-	cp -R _proc/library nbs/tutorials nbs/experiments build/site/nbs
-	cp -R docs figures assets settings.ini CONTRIBUTING.md CITATION.cff LICENSE build/site
-	cp README.md build/site/index.md
-	mv build/site/docs/_quarto.yml build/site
+	$(BIN)/python tools/website.py
 	quarto render build/site --quiet
 	mv build/site/_docs _docs
 	@echo "Open _docs/index.html"

@@ -1,7 +1,7 @@
 project:
   type: website
   output-dir: _docs
-  render: [index.md, CONTRIBUTING.md, docs/*.md, "nbs/**/*.ipynb"]
+  render: [index.md, CONTRIBUTING.md, docs/*.md, reference/*.md, nbs/index.md, "nbs/**/*.ipynb"]
 
 execute:
   enabled: false
@@ -9,6 +9,8 @@ execute:
 format:
   html:
     theme: cosmo
+    css: [assets/report/style.css, docs/site.css]
+    html-table-processing: none
     toc: true
     grid:
       body-width: 1100px
@@ -16,16 +18,15 @@ format:
 
 website:
   title: vida-panda
+  page-navigation: true
   sidebar:
     style: docked
     collapse-level: 1
     contents:
       - index.md
+      - nbs/index.md
+      # tools/website.py puts the book's parts here, and its appendix at the end.
       - section: Manual
         contents: docs/*.md
-      - section: Tutorials
-        contents: nbs/tutorials/*.ipynb
-      - section: Experiments
-        contents: nbs/experiments/*.ipynb
-      - auto: nbs/library
+      - reference/index.md
       - CONTRIBUTING.md

@@ -38,7 +38,7 @@ def _or_sentence(build: Callable[[], Any]) -> Any:
     except InputError as error:
         return Sentence(str(error))
 
-
+# %% ../nbs/library/12_public/03_explore.ipynb #8f3799c7
 def debates(run: Run | _Where, *, photos: _Where | None = None) -> Any:
     "Each photo beside its rounds of replies, filtered by crop, disease, agent and outcome."
     return _or_sentence(lambda: DebateBrowser(open_run(run, photos)))
@@ -63,7 +63,7 @@ def compare(first: Run | _Where, second: Run | _Where, *, photos: _Where | None 
     "Two runs on the photos that they share, with a paired test."
     return _or_sentence(lambda: RunComparer(open_run(first, photos), open_run(second, photos)))
 
-
+# %% ../nbs/library/12_public/03_explore.ipynb #3a3c796d
 def rate(run: Run | _Where, *, rater: str = "rater", size: int = 30, photos: _Where | None = None) -> Any:
     "Score `size` replies blind, on the judge's rubric. The widget's `.ratings` and `.agreement` are tables."
 

@@ -32,7 +32,7 @@ def kind_of(provider: str) -> str:
     "The kind of a provider's agents; empty if it is unknown. A provider in a user's file is a hosted one."
     return "hosted" if ADDRESS.fullmatch(provider) else _KINDS.get(provider, "")
 
-
+# %% ../../nbs/library/02_agents/03_spec.ipynb #693bc37f
 class AgentSpec(Checked):
     "One `[agent.NAME]` section. `docs/settings.md` explains each field."
 

@@ -69,7 +69,7 @@ def _weakest_lead(means: Array) -> Array:
     weakest = np.arange(first.shape[1]) == first.argmin(axis=1)[:, None]
     return np.asarray((final - first)[weakest] - np.where(weakest, -np.inf, final - first).max(axis=1))
 
-
+# %% ../../nbs/library/05_analysis/10_claims.ipynb #20bd3f76
 def vote_claims(turns: pd.DataFrame, voting: Voting, margin: float) -> list[Claim]:
     "For grades and numbers, one minus the normalised error stands for accuracy."
     metric, agents, kept = headline_of(turns), sorted(set(one_series(turns).agent)), paired(one_series(turns))

@@ -39,7 +39,7 @@ def check(new: Outcomes, fitted: Outcomes | Calibration, coverage: float, reliab
         "answered_right": float((new.right * answered).mean()),
     }
 
-
+# %% ../../nbs/library/05_analysis/19_coverage.ipynb #a052e73f
 def _summary(checks: pd.DataFrame) -> dict[str, float]:
     mean = checks.mean()
     return {
@@ -64,7 +64,7 @@ def split_table(outcomes: Outcomes, coverages: Sequence[float], reliability: flo
         )
     return pd.DataFrame(rows)
 
-
+# %% ../../nbs/library/05_analysis/19_coverage.ipynb #30215679
 def transfer_table(
     outcomes: Outcomes, other: Calibration, coverages: Sequence[float], reliability: float
 ) -> pd.DataFrame:

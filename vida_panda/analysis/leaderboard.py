@@ -115,7 +115,7 @@ def _ranked(entries: Mapping[tuple[str, str], pd.DataFrame], metric: Metric) -> 
 
 COLUMNS = ["task", "shots", "agent", "source", "metric", "score", "ci_low", "ci_high", "n", "rank", "cost", "tied_with"]
 
-
+# %% ../../nbs/library/05_analysis/28_leaderboard.ipynb #e7a70daf
 def leaderboard_table(tables: Mapping[str, pd.DataFrame]) -> pd.DataFrame:
     """Every agent and panel, ranked for each task and shot count on the photos that all of them answered.
 

@@ -99,7 +99,7 @@ def rules_for(poll: Poll) -> list[str]:
     unfit = {"weighted-median": poll.values is None, "confidence": np.isnan(poll.ballots.confidence).all()}
     return [name for name in RULES if not unfit.get(name)]
 
-
+# %% ../../nbs/library/05_analysis/17_rules.ipynb #dc781ffc
 def rule_scores(turns: pd.DataFrame, voting: Voting = PAPERS_VOTING) -> pd.DataFrame:
     "For each poll, rule and photo: how often the rule was right, and its normalised error. `ceiling` is any agent being right."
     frames, own, temperature = [], voting.rule, voting.temperature

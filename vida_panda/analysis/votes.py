@@ -76,7 +76,7 @@ def _answered(rows: pd.DataFrame, where: Any, prediction: Any, value: Any) -> pd
     answer |= parts_of(prediction, parts) or {"value": value}
     return rows.assign(**{column: rows[column].mask(where, new) for column, new in answer.items()})
 
-
+# %% ../../nbs/library/05_analysis/03_votes.ipynb #59ac5a6f
 def _field_winner(its: Sequence[Any], part: str, weights: Mapping[str, float]) -> str | None:
     "A tie goes to the agent seated first."
     backing: dict[str, float] = defaultdict(float)
@@ -96,7 +96,7 @@ def _by_fields(voted: pd.DataFrame, photos: Mapping[str, Sequence[Any]], weights
     voted = _answered(voted, is_scored, crop + " / " + disease, np.nan)
     return voted.assign(crop=voted.crop.mask(is_scored, crop), disease=voted.disease.mask(is_scored, disease))
 
-
+# %% ../../nbs/library/05_analysis/03_votes.ipynb #7a0fb91e
 def take_vote(ballots: pd.DataFrame, weights: Weights, voting: Voting = PAPERS_VOTING) -> pd.DataFrame:
     "A row for each photo of one series. `unanimous` says whether all of its `ballots` gave one label."
     if ballots.empty:

@@ -82,7 +82,7 @@ def replay(arguments: Namespace, options: dict[str, Any]) -> int:
     _say(f"{replayed}\nFolder: {replayed.folder}")
     return 0 if replayed.matches else 1
 
-
+# %% ../../nbs/library/11_cli/02_commands.ipynb #632ab47f
 def diagnose(arguments: Namespace, options: dict[str, Any]) -> int:
     from vida_panda.engine.estimates import estimate_text
 
@@ -116,7 +116,7 @@ def fit(arguments: Namespace, options: dict[str, Any]) -> int:
     _say(f"{fitted}\n\nWrote {fitted.file}. To use it: vida-panda diagnose PHOTOS --reference {fitted.file}")
     return 0
 
-
+# %% ../../nbs/library/11_cli/02_commands.ipynb #99970f32
 def agents(arguments: Namespace, options: dict[str, Any]) -> int:
     from vida_panda.cli import housekeeping
 

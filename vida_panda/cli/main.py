@@ -143,7 +143,7 @@ def parser() -> argparse.ArgumentParser:
     lab.add_argument("jupyter", nargs="*", metavar="-- ARGUMENT", help="passed on to JupyterLab")
     return top
 
-
+# %% ../../nbs/library/11_cli/03_main.ipynb #842e6a58
 def _option_name(written: str) -> str:
     return written if written.startswith("agent.") else written.replace("-", "_")
 

@@ -117,7 +117,7 @@ def _notes_on(sample: Sequence[Specimen[Label]], among: int, seed: int) -> list[
         )
     return notes
 
-
+# %% ../../nbs/library/01_data/19_sources.ipynb #393c3cdb
 def _with_papers_classes(found: LabelledLeaves, notes: Notes) -> LabelledLeaves:
     taxonomy = Taxonomy.of(filter(is_in_paper, found.taxonomy.labels))
     labels = set(taxonomy.labels)

@@ -90,7 +90,7 @@ def _method(study: Study, specimens: Sequence[Specimen[str]]) -> ByDebate | ByRe
         return ByMasks(study, specimens, references, agents[0])
     return ByReference(study, specimens, references, agents)
 
-
+# %% ../../nbs/library/10_diagnosis/12_diagnose.ipynb #b58c98f5
 class Diagnosis:
     "The photos at `paths`, and the study that is asked about them."
 

@@ -78,7 +78,7 @@ def _run(release: str, packed: bytes) -> Any:
 class ClusterLost(Fatal, OSError):
     "The cluster did not finish a job. What it had finished is in the cache."
 
-
+# %% ../../nbs/library/03_engine/12_cluster.ipynb #3f3fb4d3
 class Cluster(Machine):
     "The workers of the Dask scheduler at `address`. It is contacted only when there is something to compute."
 

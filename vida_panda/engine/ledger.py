@@ -36,7 +36,7 @@ class Tally:
         self.output_tokens += reply.output_tokens
         self.cost = None if self.cost is None or reply.cost is None else self.cost + reply.cost
 
-
+# %% ../../nbs/library/03_engine/03_ledger.ipynb #74c2d27d
 class Ledger(defaultdict[str, Tally]):
     "The accounts of a run, by agent."
 

@@ -43,7 +43,7 @@ class _Waiting(NamedTuple):
     since: float
     verdict: asyncio.Future[bool]
 
-
+# %% ../../nbs/library/03_engine/02_suspects.ipynb #1a84c709
 class Suspects:
     "One agent's suspects in one run."
 

@@ -168,7 +168,7 @@ def _matches(fields: Fields, taxonomy: Taxonomy, ties: str, names: CommonNames) 
             return None
     return (crop, disease) if crop and disease else None
 
-
+# %% ../../nbs/library/04_methods/05_parsing.ipynb #3a2d6717
 def read_answer(
     reply: Reply,
     taxonomy: Taxonomy,

@@ -128,7 +128,7 @@ def _prediction_in(reply: Reply, fields: Fields, after: Sequence[str], task: Tas
 
     return None if after and taken_back(after, names_another) else found
 
-
+# %% ../../nbs/library/04_methods/06_predictions.ipynb #27292d6f
 def read_task_answer(reply: Reply, task: Task, peers: Sequence[str] = (), own: str = "") -> Answer:
     "What `reply` says. In a debate it gives its grounds too."
     if reply.finish == "refusal":

@@ -83,7 +83,7 @@ class Rule:
         seniority = ballots.tally(1e-7 / 2.0 ** np.arange(ballots.said.shape[1]))
         return np.where((ballots.said != BLANK).any(1), (self.support(ballots) + seniority).argmax(1), BLANK)
 
-
+# %% ../../nbs/library/04_methods/17_rules.ipynb #80200f16
 class Softmax(Rule):
     "The paper's Eq. 1 and 2, as `voting` has them; or Eq. 1's weights under a user's rule, which needs the names."
 
@@ -113,7 +113,7 @@ class Softmax(Rule):
         rows = (map(tuple, each.tolist()) for each in (ballots.said, stated, reasoning))
         return np.array(list(map(verdict, *rows)), dtype=int)
 
-
+# %% ../../nbs/library/04_methods/17_rules.ipynb #7844b6de
 class BestSingle(Rule):
     "No vote: the agent that did best on the fitted photos."
 

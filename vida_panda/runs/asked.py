@@ -37,7 +37,7 @@ def _matching(turns: pd.DataFrame, keys: Mapping[str, Any]) -> pd.DataFrame:
         turns = turns[turns[column] == turns[column].min()]
     return turns
 
-
+# %% ../../nbs/library/07_runs/08_asked.ipynb #290d5b34
 class Asked:
     "The requests of a saved run. `photos` is a folder in which to look for its photos."
 

@@ -123,7 +123,7 @@ def _protocols(manifest: Manifest, works: Bibliography) -> Iterator[str]:
     if simulated := [f"{name}{works.cite_any_for(name)}" for name in manifest.get("simulated", ())]:
         yield f"On stored answers, with no new call, the run played {listed(simulated)}."
 
-
+# %% ../../nbs/library/07_runs/07_methods.ipynb #2baddd53
 def _vote(study: Mapping[str, Any], steps: Sequence[Mapping[str, Any]], works: Bibliography) -> Iterator[str]:
     panels = [step for step in steps if len(step["agents"]) > 1]
     ways = {step["weights"] for step in panels if "rule" not in step}
@@ -158,7 +158,7 @@ def _analysis(manifest: Manifest, works: Bibliography) -> Iterator[str]:
     if manifest.get("incomplete"):
         yield "The run is incomplete."
 
-
+# %% ../../nbs/library/07_runs/07_methods.ipynb #b1eb31fd
 def methods_of(manifest: Manifest) -> tuple[str, str]:
     "The paragraph, and its BibTeX."
     works, steps = Bibliography(), manifest.get("asked", ())

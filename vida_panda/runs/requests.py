@@ -89,7 +89,7 @@ class SentPhoto(NamedTuple):
     def __str__(self) -> str:
         return f"[photo: {self.name}]"
 
-
+# %% ../../nbs/library/07_runs/06_requests.ipynb #817af794
 @dataclass(frozen=True, repr=False)
 class SentRequest:
     """One request, and the raw reply to it. Printed, it is the prompt's text.

@@ -74,10 +74,12 @@ class Run:
 
     @property
     def finding(self) -> str:
+        "The sentence at the top of its report."
         return str(self.manifest["finding"])
 
     @property
     def complete(self) -> bool:
+        "Whether every turn has an answer. If not, the same command resumes the run."
         return not self.manifest.get("incomplete")
 
     @property

@@ -58,7 +58,7 @@ def _journal_of(command: Command) -> Any:
         command.journal = ReplayedJournal(*map(Path, command.replayed)) if command.replayed else Journal()
     return command.journal
 
-
+# %% ../../nbs/library/09_study/22_base.ipynb #42271fa5
 class StudyBase:
     def __init__(self, name: str, options: Mapping[str, Any]) -> None:
         self._command = current()

@@ -115,7 +115,7 @@ class _Line:
                 Client(self.address).close()  # the kernel never came
         self._thread.join(2)
 
-
+# %% ../../nbs/library/09_study/20_kernel.ipynb #e66eb95f
 def as_json(message: Any) -> bytes:
     def as_text(value: Any) -> Any:
         if isinstance(value, os.PathLike):

@@ -95,7 +95,7 @@ def _plan(run: Run, journal: Mapping[str, Any]) -> dict[str, Any]:
     plain = sorted(name for name, text in rebuilt.items() if is_sure or text == run._text(tables[name]))
     return {"notebook": notebook, "shipped": shipped, "from_turns": plain}
 
-
+# %% ../../nbs/library/09_study/31_pack.ipynb #cb0ba573
 def _member(run: Run, name: str, places: Places) -> bytes:
     path = run.folder / name
     if not path.is_file():
@@ -140,7 +140,7 @@ def _photos(runs: list[Run]) -> Iterator[tuple[str, bytes]]:
             f"{count(len(absent), 'photo')} cannot be found ({some(absent, 3)}). Put them back, or pack without photos."
         )
 
-
+# %% ../../nbs/library/09_study/31_pack.ipynb #46a3bbf5
 def pack(run: Run | str | Path, file: str | Path, *, photos: bool = False) -> Path:
     """Write a saved run as one archive, for `replay`. It holds no key and no path of this machine.
 

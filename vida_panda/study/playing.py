@@ -105,7 +105,7 @@ class Play:
                 return None
             raise _blame(code, error, watchdog.last_line) from None
 
-
+# %% ../../nbs/library/09_study/07_playing.ipynb #95c4a8d7
 def _as_label(said: Any, room: Room, labels: Labels) -> Any:
     "The label that a protocol has returned, if it has returned one."
     if said is None or _is_waiting(room.turns):

@@ -156,7 +156,7 @@ class Replay:
             "items", [Lead(first), *rest, Table("replay", self.table, "Each table.", folded=True)], False
         )
 
-
+# %% ../../nbs/library/09_study/32_replay.ipynb #0f3337dc
 def _remarks(table: pd.DataFrame, contents: Mapping[str, Any], run_code: bool) -> Iterator[str]:
     if (
         "unchecked" in set(table.outcome)

@@ -108,7 +108,7 @@ def _about_photos(photos: Collection[Any]) -> dict[str, Any]:
     task = getattr(photos.labels, "task", None)
     return {"photos": len(photos), "page": page_of(task) if task else "", "in_ageval": bool(task and task.in_ageval)}
 
-
+# %% ../../nbs/library/09_study/21_report.ipynb #b0407446
 @dataclass
 class Origin:
     "How a run came about."
@@ -263,7 +263,7 @@ class StudyReport(Report):
             raise Incomplete(f"{self.incomplete} A partial report is in {out}.")
         return Run(out)
 
-
+# %% ../../nbs/library/09_study/21_report.ipynb #f71c712f
 def _tidy_files(turns: pd.DataFrame | None, name: str) -> dict[str, pd.DataFrame | str | bytes]:
     "Further repeats are kept apart from the first."
     if turns is None or not turns["repeat"].any():

@@ -54,7 +54,7 @@ def published_beside(tables: Sequence[pd.DataFrame], known: Iterable[Task], may_
         raise InputError("The authors published predictions at 0, 1, 2, 4 and 8 shots. Rank a run with one of those.")
     return theirs[theirs.shots.isin(ours.shots)].reset_index(drop=True)
 
-
+# %% ../../nbs/library/09_study/11_saved_answers.ipynb #24b5630e
 def with_prices(published: pd.DataFrame, notes: Notes) -> pd.DataFrame:
     "With an estimated cost, for the tasks of classes."
     cost = at_list_prices(published[published.kind == "classes"]).cost

@@ -126,7 +126,7 @@ def _changed(name: str, specs: Mapping[str, AgentSpec], changes: Mapping[str, An
 def _without_base(values: Mapping[str, Any]) -> dict[str, Any]:
     return {key: value for key, value in values.items() if key != "based_on"}
 
-
+# %% ../../nbs/library/09_study/01_settings.ipynb #933b2ff1
 def _lineage(name: str | None, studies: Sections) -> list[str]:
     "The study called `name`, after those that it is `based_on`."
     names: list[str] = []
@@ -149,7 +149,7 @@ def _own_settings(named: Path | None) -> tuple[str, Sections]:
     is_own = (named or path.is_file()) and path.resolve() != shipped("settings.ini").resolve()
     return str(path), read_ini(path) if is_own else {}
 
-
+# %% ../../nbs/library/09_study/01_settings.ipynb #89264b14
 def load_settings(
     given: Mapping[str, Any],  # None means not given
     defined: Sequence[AgentSpec] = (),  # in Python

@@ -452,7 +452,7 @@ class Study(ReadingSteps):
             "items", [Table("options", table, "The options in force, where they are not the built-in ones.")], False
         )
 
-
+# %% ../../nbs/library/09_study/24_study.ipynb #9f23a602
 def _arguments(protocol: Protocol, options: Options, given: Container[str]) -> dict[str, Any]:
     "The options that go to `protocol`."
     wanted = [name for name in ARGUMENTS if protocol.needs(name) or (protocol.takes(name) and name in given)]

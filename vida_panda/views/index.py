@@ -54,7 +54,7 @@ _AGEVAL = [
 _NEEDS_JUDGE = ("tables/agents.csv", "figures/vida-dashboard.svg", "figures/semantic-scores.svg")
 COMPUTED, PROXY, NOT_COMPUTABLE = "computed", "proxy", "not computable from this run"
 
-
+# %% ../../nbs/library/06_views/10_index.ipynb #14e6b97f
 def _status(run: str, file: str, manifests: Mapping[str, Any]) -> tuple[str, str, str]:
     "The status, a remark and the path of one item."
     if run not in manifests:

@@ -49,7 +49,7 @@ class Cells(NamedTuple):
             for part in parts
         ]
 
-
+# %% ../../nbs/library/06_views/00_items.ipynb #bfd1c178
 def _cell(column: str, value: Any, digits: int) -> str:
     if pd.api.types.is_scalar(value) and pd.isna(value):
         return "–"
@@ -89,7 +89,7 @@ class Shown:
     def __repr__(self) -> str:
         return f"<{type(self).__name__} {getattr(self, 'name', '')}>"
 
-
+# %% ../../nbs/library/06_views/00_items.ipynb #ae3810d9
 @dataclass(repr=False)
 class Table(Shown):
     "Saved as `tables/NAME.csv`."
@@ -127,7 +127,7 @@ class Table(Shown):
         looks = {"caption": self.caption, "hide": list(self.hide), "digits": self.digits}
         return looks | {"headings": headings, "conventions": self.conventions}
 
-
+# %% ../../nbs/library/06_views/00_items.ipynb #068a3706
 def _drawable(spec: Any) -> Any:
     "A chart without the control characters that SVG cannot hold. One in a class's name would crash the renderer."
     if isinstance(spec, dict):
@@ -150,7 +150,7 @@ def drawn(spec: Any, name: str) -> str:
     ids = {old: f"{name}-{n}" for n, old in enumerate(re.findall(r'<\w+ id="([\w-]+)"', svg))}
     return re.sub(r'(?<= id=")[\w-]+|(?<=url\(#)[\w-]+', lambda found: ids.get(found[0], found[0]), svg)
 
-
+# %% ../../nbs/library/06_views/00_items.ipynb #5d297a3d
 @dataclass(repr=False)
 class Figure(Shown):
     "An Altair chart or a matplotlib figure, saved as `figures/NAME.svg`."
@@ -189,7 +189,7 @@ class Figure(Shown):
         width = re.search(r'<svg[^>]*? width="(\d+)', self.svg)
         return min(1000, round(0.85 * int(width[1]))) if width else 0
 
-
+# %% ../../nbs/library/06_views/00_items.ipynb #d5438070
 @dataclass(repr=False)
 class SavedFigure(Figure):
     "One whose `chart` is an SVG from a run's folder."

@@ -178,7 +178,7 @@ class Report:
     def _repr_html_(self) -> str:
         return in_notebook("head", self)
 
-
+# %% ../../nbs/library/06_views/02_report.ipynb #2f2f4b4f
 def _is_replaced_by(old: Any, new: Any) -> bool:
     if type(old) is not type(new) or not isinstance(new, Table | Figure | Prose):
         return False

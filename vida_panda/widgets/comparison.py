@@ -66,7 +66,7 @@ class _Side:
             )
         return stage[stage.agent == self.agent.value]
 
-
+# %% ../../nbs/library/08_widgets/05_comparison.ipynb #549bacd7
 class RunComparer(Explorer):
     def __init__(self, first: ExploredRun, second: ExploredRun) -> None:
         super().__init__()

@@ -59,7 +59,7 @@ def _debates_in(table: pd.DataFrame) -> dict[str, pd.DataFrame]:
         if kind_in(its).parts or its["round"].max() > 1
     }
 
-
+# %% ../../nbs/library/08_widgets/01_debates.ipynb #2e971c1d
 class DebateBrowser(Explorer):
     def __init__(self, explored: ExploredRun) -> None:
         super().__init__()

@@ -98,7 +98,7 @@ def _bars(errors: bool) -> Any:
         ),
     ).properties(width=440, height=alt.Step(24))
 
-
+# %% ../../nbs/library/08_widgets/03_panels.ipynb #1a8e801f
 class PanelBuilder(Explorer):
     def __init__(self, explored: ExploredRun) -> None:
         super().__init__()

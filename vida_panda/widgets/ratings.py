@@ -99,8 +99,9 @@ def read_sheet(path: Path) -> Sheet:
 def record(path: Path, item: Item, score: int | None) -> None:
     "Save a score. None clears it."
     sheet, case = read_sheet(path), item.case  # read afresh, as another tab may have added to it
-    sheet.ratings.pop(item.id, None)
-    if score is not None:
+    if score is None:
+        sheet.ratings.pop(item.id, None)
+    else:
         sheet.ratings[item.id] = Rating(
             image=case.image, agent=case.agent, round=case.round, metric=case.metric, score=score
         )

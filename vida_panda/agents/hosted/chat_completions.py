@@ -27,7 +27,7 @@ def _picture(detail: str, jpeg: str) -> Json:
 def _first_choice(body: Json) -> Json:
     return dict((body.get("choices") or [{}])[0])
 
-
+# %% ../../../nbs/library/02_agents/10_hosted/04_chat_completions.ipynb #1aeb52a1
 class ChatCompletions(Wire):
     path = "/chat/completions"
 

@@ -62,7 +62,7 @@ def _in_order(question: Question) -> tuple[str | Photo, ...]:
         return question.parts
     return *question.photos, question.system + "\n\n", *(part for part in question.parts if isinstance(part, str))
 
-
+# %% ../../../nbs/library/02_agents/11_local/14_generative.ipynb #fba44e0e
 class _Pen:
     "A reply being written. Tokens reach the model only when its next prediction is needed."
 

@@ -83,7 +83,7 @@ def folder_key(folder: Path) -> str:
     "Where the cache remembers the hash of a model's folder, so that its replies are found after it is gone."
     return f"local:weights:{fingerprint(str(folder))}"
 
-
+# %% ../../../nbs/library/02_agents/11_local/01_weights.ipynb #9a181ce4
 @dataclass(frozen=True)
 class Weights:
     "A model by hub name or folder, at one exact version."

@@ -91,7 +91,7 @@ def classes(turns: pd.DataFrame, context: Context | None = None) -> Chart | None
         f"Bars: F1 with {shots[0]} examples. Dots: with {shots[1]}.",
     )
 
-
+# %% ../../../nbs/library/06_views/30_charts/04_ageval.ipynb #21155932
 def tasks(table: pd.DataFrame) -> Chart:
     "From the `task_table`: what each task asks, and on how many photos."
     detail = [
@@ -114,7 +114,7 @@ def tasks(table: pd.DataFrame) -> Chart:
         "Classes are scored by F1, and the others by NMAE.",
     )
 
-
+# %% ../../../nbs/library/06_views/30_charts/04_ageval.ipynb #a87a79e0
 def bullseyes(turns: pd.DataFrame, context: Context | None = None) -> Chart | None:
     "What examples add to each agent's accuracy, with a bullseye and without."
     panels, paired, context = [], paired_bullseye(turns), context_for(turns, context)

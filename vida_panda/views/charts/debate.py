@@ -51,7 +51,7 @@ def _by_round(
 def _intervals(metric: Metric) -> str:
     return "95% Wilson intervals" if metric.is_share else "95% bootstrap intervals"
 
-
+# %% ../../../nbs/library/06_views/30_charts/02_debate.ipynb #cf58d216
 def _influence(table: pd.DataFrame) -> Chart:
     cells = table.assign(
         shade=table.citations / max(1, table.citations.max()),

@@ -53,7 +53,7 @@ def _by_outcome(convergence: pd.DataFrame, photos: str, title: str, domain: tupl
     )
     return lines(data, "round", "mean", "vote", title if len(data) else f"{title}: none", colour, domain)
 
-
+# %% ../../../nbs/library/06_views/30_charts/03_semantic.ipynb #4645089e
 def semantic(
     turns: pd.DataFrame, scores: pd.DataFrame, voting: Voting = PAPERS_VOTING, context: Context | None = None
 ) -> Chart | None:

@@ -30,8 +30,9 @@ def best_scores(scores: pd.DataFrame) -> str:
         before = f" ({alone.mean_score.iloc[0]:.2f} with none)" if len(alone) and best.shots else ""
         is_shared = (its.mean_score.round(2) == round(best.mean_score, 2)).sum() > 1
         standing = "shares the best" if is_shared else "has the best"
+        among = " of any single agent" if len(its) > 1 and (scores.agent == PANEL).any() else ""
         sentences.append(
-            f"With {count(best.shots, 'example')}, {best.agent} {standing if len(its) > 1 else 'has a'} mean {metric} "
+            f"With {count(best.shots, 'example')}, {best.agent} {standing if len(its) > 1 else 'has a'} mean {metric}{among} "
             f"over {count(best.tasks, 'task')}: {best.mean_score:.2f}{before}."
         )
     return " ".join(sentences) or "No answer has been scored."
