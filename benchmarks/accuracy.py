@@ -137,6 +137,16 @@ def five_references() -> Iterator[str]:
             yield mean(f"{dataset}, {name}", values)
 
 
+def another_source() -> Iterator[str]:
+    """CDDM's photos as references, for one another and for field photos of three of their classes."""
+    fit = vp.fit(DATA / "cddm-sample")
+    yield share("cddm-sample as references, held out", fit.held_out.verdict == fit.held_out.label)
+    table = vp.diagnose(DATA / "maize-field", reference=fit).table
+    yield share("  on maize-field", are_right(table))
+    yield share("  not referred", ~table.refer)
+    yield share("  right when not referred", are_right(table)[~table.refer])
+
+
 def wilting() -> Iterator[str]:
     held_out = vp.fit(DATA / "soybean-wilting").held_out
     yield mean("soybean-wilting, NMAE", 100 * (held_out["value"] - held_out.true_value).abs() / 4)
@@ -191,6 +201,7 @@ MEASURES: list[Callable[[], Iterator[str]]] = [
     unknown_crops,
     each_crop_left_out,
     five_references,
+    another_source,
     wilting,
     lesions,
     review,

@@ -21,6 +21,7 @@ from vida_panda.agents.spec import AgentSpec
 from vida_panda.cli.main import parser
 from vida_panda.study.options import Options
 from vida_panda.study.settings import load_settings
+from vida_panda.views.items import Figure
 
 PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted(ROOT.glob("docs/*.md"))]
 FENCED = re.compile(r"^```(\w+)\n(.*?)^```", re.M | re.S)
@@ -110,7 +111,16 @@ def test_the_sample_provider_answers_within_the_cache_and_the_budget(panel, serv
     assert base64.b64decode(server.requests[0].body["images"][0]).startswith(b"\xff\xd8")
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_the_readmes_picture_is_what_its_cell_draws():
+    (cell,) = (text for language, text in FENCED.findall(PAGES[0].read_text()) if language == "python")
+    *steps, last = cell.strip().splitlines()
+    exec("\n".join(steps), names := {})
+    drawn, shown = Figure("chart", eval(last, names), "").svg, (ROOT / "figures/panda-debate.svg").read_text()
+    values = re.compile(r'aria-label="([^"]*)"')
+    assert values.findall(drawn) == values.findall(shown) != []
+
+
+@pytest.mark.parametrize("page", [*PAGES, ROOT / "nbs/README.md"], ids=lambda page: page.relative_to(ROOT).as_posix())
 def test_every_link_leads_somewhere(page):
     for target, _, anchor in (link.partition("#") for link in re.findall(r"\]\((?!http)([^)]+)\)", page.read_text())):
         path = page.parent / target if target else page

@@ -3,6 +3,7 @@
 import json
 import re
 import subprocess
+from itertools import pairwise
 
 import pytest
 from conftest import ROOT
@@ -21,6 +22,9 @@ def committed():
     return [ROOT / name for name in names if (ROOT / name).is_file()]
 
 
+NOTEBOOKS = [path for path in committed() if path.suffix == ".ipynb" and path.is_relative_to(ROOT / "nbs")]
+
+
 @pytest.mark.parametrize(
     "content",
     [
@@ -34,14 +38,76 @@ def test_the_check_sees_a_photo(content):
     assert PICTURE.search(content)
 
 
+def cells_of(path):
+    return json.loads(path.read_text("utf-8"))["cells"]
+
+
+def without_drawings(path):
+    """A cell that is tagged `drawing` shows a picture that it drew itself."""
+    if path.suffix != ".ipynb":
+        return path.read_bytes()
+    return json.dumps([cell for cell in cells_of(path) if "drawing" not in cell["metadata"].get("tags", ())]).encode()
+
+
 def test_no_photo_is_committed():
-    assert [path.name for path in committed() if PICTURE.search(path.read_bytes())] == ["test_repository.py"]
+    assert [path.name for path in committed() if PICTURE.search(without_drawings(path))] == ["test_repository.py"]
 
 
-def test_experiments_hold_no_output():
-    notebooks = list(ROOT.glob("nbs/experiments/*.ipynb"))
-    code = [cell for path in notebooks for cell in json.loads(path.read_text())["cells"] if cell["cell_type"] == "code"]
-    assert notebooks and not [cell for cell in code if cell["outputs"]]
+def test_a_notebook_with_a_drawing_opens_no_dataset():
+    drawing = [path for path in NOTEBOOKS if any("drawing" in c["metadata"].get("tags", ()) for c in cells_of(path))]
+    assert drawing and not [path.name for path in drawing if re.search("needs_data|study.photos", path.read_text())]
+
+
+def outputs_of(path):
+    return [output for cell in cells_of(path) for output in cell.get("outputs", ())]
+
+
+def test_outputs_are_small_and_in_forms_that_github_draws():
+    outputs = [output for path in NOTEBOOKS for output in outputs_of(path)]
+    assert len(json.dumps(outputs)) < 15e6
+    assert {output["output_type"] for output in outputs} == {"stream", "display_data"}
+    forms = {form for output in outputs for form in output.get("data", ())}
+    assert forms == {"text/plain", "text/html", "image/svg+xml", "image/png"}
+
+
+def test_outputs_hold_no_path_progress_bar_or_time():
+    passing = re.compile(rf"{re.escape(str(ROOT))}|/tmp/|/root/|/home/|\d+%\||it/s|\d\d:\d\d:\d\d| at 0x")
+    assert passing.search("100%|###| 3/3 [00:00<00:00, 9.1it/s]")
+    assert not {path.name: found[0] for path in NOTEBOOKS if (found := passing.search(json.dumps(outputs_of(path))))}
+
+
+@pytest.mark.parametrize("folder", ["experiments", "tutorials", "library/04_methods", "library/05_analysis"])
+def test_every_notebook_that_teaches_shows_something(folder):
+    notebooks = [path for path in NOTEBOOKS if path.is_relative_to(ROOT / "nbs" / folder)]
+    assert notebooks and not [path.name for path in notebooks if not outputs_of(path)]
+
+
+def test_the_contents_list_every_experiment_tutorial_and_reference():
+    listed = set(re.findall(r"\]\((\S+\.ipynb)\)", (ROOT / "nbs/README.md").read_text()))
+    wanted = {path.relative_to(ROOT / "nbs").as_posix() for path in NOTEBOOKS if "library" not in path.parts}
+    assert wanted <= listed
+
+
+def public(thing):
+    return {name for name in getattr(thing, "__all__", None) or dir(thing) if not name.startswith("_")}
+
+
+def test_every_public_name_has_an_example_with_its_output():
+    examples = {
+        found[1]: cell
+        for path in ROOT.glob("nbs/reference/*.ipynb")
+        for heading, cell in pairwise(cells_of(path))
+        if (found := re.fullmatch(r"### `([\w.]+)`", "".join(heading["source"])))
+    }
+    modules = ("stats", "charts", "findings", "explore")
+    owners = {"vp": vp, "Study": vp.Study(), "Run": vp.Run} | {f"vp.{name}": getattr(vp, name) for name in modules}
+    names = {f"{owner}.{name}" for owner, thing in owners.items() for name in public(thing)} - set(owners)
+    assert names - set(examples) == set()
+    assert [
+        name
+        for name, cell in examples.items()
+        if not cell["outputs"] or name.rpartition(".")[2] not in "".join(cell["source"])
+    ] == []
 
 
 def test_recordings_are_small_and_say_which_weights_made_them():
@@ -58,10 +124,6 @@ def test_recordings_are_small_and_say_which_weights_made_them():
 
 def test_the_public_names():
     """A name may join these lists. None may leave."""
-
-    def public(thing):
-        return {name for name in dir(thing) if not name.startswith("_")}
-
     assert public(vp) == {
         "run",
         "diagnose",

@@ -27,7 +27,7 @@ def _placeless(text: str, folder: str) -> str:
 
 
 def _display(formats: dict[str, str]) -> dict[str, Any]:
-    data = {kind: text.splitlines(keepends=True) if kind.startswith("text") else text for kind, text in formats.items()}
+    data = {kind: text if kind == "image/png" else text.splitlines(keepends=True) for kind, text in formats.items()}
     return {"output_type": "display_data", "data": data, "metadata": {}}
 
 
