@@ -72,5 +72,5 @@ $(READY): pyproject.toml $(LOCK)
 		$(BIN)/pip install -q -c $(LOCK) $(TORCH_FLAGS) '$(TORCH)+cpu' 2>/dev/null || \
 		$(BIN)/pip install -q -c $(LOCK) $(TORCH_FLAGS) '$(TORCH)' --index-url https://download.pytorch.org/whl/cpu; \
 	fi
-	$(INSTALLER) -c $(LOCK) -e '.[local,cluster,dev]'
+	$(INSTALLER) -c $(LOCK) -e '.[local,cluster,openvino,dev]'
 	touch $@

@@ -2,7 +2,9 @@
 
 import json
 import shutil
+import sys
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 import pytest
@@ -28,10 +30,10 @@ def checkpoint(model, folder="model"):
     return Weights.find(folder, None, Store(Path("cache")))
 
 
-def vector(weights):
+def vector(weights, device="cpu"):
     unload()
     photo = numbered_photo(Path("leaf.png"), 7).read_bytes()
-    return encoders._unpack(encoders.encode_views(weights, "cpu", [(photo, "whole photo")])[0])
+    return encoders._unpack(encoders.encode_views(weights, device, [(photo, "whole photo")])[0])
 
 
 def test_a_classifier_gives_the_same_vector_at_each_load_and_misses_what_was_cached_for_it():
@@ -47,6 +49,36 @@ def test_a_checkpoint_that_lacks_other_weights_is_refused():
     Path("model/config.json").write_text(json.dumps(config | {"num_hidden_layers": 2}))
     with pytest.raises(vp.InputError, match="lacks 16 weights"):
         vector(Weights.find("model", None, Store(Path("cache"))))
+
+
+def test_openvino_gives_torchs_vector_and_reports_to_nobody():
+    weights = checkpoint(transformers.SiglipModel(transformers.SiglipConfig(text_config=TINY, vision_config=SIGHT)))
+    assert vector(weights, "openvino") == pytest.approx(vector(weights), abs=1e-5)
+    assert sys.modules["openvino_telemetry"] is None
+
+
+def test_a_studys_device_is_for_the_agents_that_name_none():
+    checkpoint(transformers.Dinov2Model(transformers.Dinov2Config(**SIGHT)))
+    for number in range(4):
+        numbered_photo(Path("photos", "ab"[number % 2], f"{number}.png"), 900 * number)
+    for own, compiled in (("", 1), ("device = cpu", 0)):
+        unload()
+        Path("settings.ini").write_text(f"[agent.mine]\nprovider = reference\nmodel = model\n{own}\n")
+        with patch.object(encoders, "compile_tower", wraps=encoders.compile_tower) as compiling:
+            study = vp.Study(agents="mine", data="photos", shots=2, device="openvino", cache=f"cache-{compiled}")
+            assert set(study.ageval().status) == {"ok"} and compiling.call_count == compiled
+
+
+def test_openvino_is_refused_where_it_cannot_work(monkeypatch):
+    with pytest.raises(vp.InputError, match="which this agent does not use"):
+        vp.Agent("mine", provider="transformers", model="model", device="openvino")
+    weights = checkpoint(transformers.Dinov2Model(transformers.Dinov2Config(**SIGHT)))
+    monkeypatch.setitem(sys.modules, "openvino", None)
+    with pytest.raises(vp.InputError, match=r"needs the extra \[openvino\]"):
+        vector(weights, "openvino")
+    transformers.ViTImageProcessor(do_resize=False).save_pretrained("model")
+    with pytest.raises(vp.InputError, match="several sizes"):
+        vector(weights, "openvino")
 
 
 def test_dtype_is_a_setting_and_part_of_the_key():

@@ -99,6 +99,8 @@ class AgentSpec(Checked):
             raise InputError("answer_format is for hosted agents; the others always keep to the labels. Remove it")
         if self.dtype != "float32" and self.kind in ("hosted", "own"):
             raise InputError("dtype is for models that vida-panda loads itself. Remove it")
+        if self.device == "openvino" and (self.reads_prompts or self.reading == "lesions"):
+            raise InputError("device = openvino computes a photo's vector, which this agent does not use. Remove it")
         if self.kind == "hosted":
             _check_hosted(self)
         return self

@@ -22,7 +22,7 @@ from ..views.words import listed
 _ALWAYS = (
     "study", "settings", "cache", "out", "offline", "dry_run", "max_cost", "confirm_above", "retry_rejected", "batch",
     "recordings", "scheduler", "prompts", "rule", "replace", "crop", "agents", "agent_settings", "show_request",
-    "coverage", "reliability", "sheet", "sheet_key", "by",
+    "coverage", "reliability", "sheet", "sheet_key", "by", "device",
 )  # fmt: skip
 _ZERO_SHOT = (
     "panel", "taxonomy", "common_names", "rounds", "per_crop", "ties", "debate", "track_record", "calibration", "decide",

@@ -28,6 +28,7 @@ _OPTIONS = {
     "cache",
     "offline",
     "scheduler",
+    "device",
     "agents",
     "reference_agents",
     "agent_settings",

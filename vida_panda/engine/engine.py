@@ -73,7 +73,8 @@ class Engine:
     ) -> None:
         self.options, self.store, self.notes, self._cache_only = options, store, notes, cache_only
         self.is_live = not (options.offline or cache_only)
-        self.models = LocalModels(store, self.is_live, Cluster(options.scheduler) if options.scheduler else None)
+        cluster = Cluster(options.scheduler) if options.scheduler else None
+        self.models = LocalModels(store, self.is_live, cluster, options.device)
         self.budget = Budget(math.inf if options.max_cost is None else options.max_cost, within)
         self.ledger = Ledger()  # of the latest work
         self.is_one_run = False  # steps then share the loaded models, and an agent that has stopped stays stopped

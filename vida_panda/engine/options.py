@@ -21,3 +21,4 @@ class AskingOptions(Checked):
     batch: bool = False
     recordings: bool = False
     scheduler: str | None = None
+    device: str = "auto"

@@ -28,7 +28,7 @@ if TYPE_CHECKING:  # pandas is not loaded while the kernel needs the memory
     from vida_panda.runs.run import Run
 
 # %% ../../nbs/library/09_study/25_execute.ipynb #e0925c7f
-GUARDS = ("cache", "out", "settings", "offline", "dry_run", "max_cost", "batch", "scheduler")
+GUARDS = ("cache", "out", "settings", "offline", "dry_run", "max_cost", "batch", "scheduler", "device")
 _READ_BY = {  # an option, and the words of which a notebook must hold one
     "judge": ["judge"], "panel": ["panel", "panda"], "panel_size": ["panel", "panda"], "task_agents": ["task_agents", "ageval"],
     "source": ["source", "ageval"], "reference": ["diagnose"], "calibration": ["diagnose", "DiagnosticPanel"],

@@ -199,7 +199,7 @@ def _use_onednn(model: Any) -> None:
             layer.forward = partial(linear, layer.weight, layer.bias)
 
 
-def load_model(weights: Weights, loader: str, device: str) -> Any:
+def load_model(weights: Weights, loader: str, device: str, onednn: bool = True) -> Any:
     "The model on `device`. transformers fills a weight that the checkpoint lacks at random, and we never use one."
     need_local_extra(weights.source)
     import torch
@@ -218,7 +218,9 @@ def load_model(weights: Weights, loader: str, device: str) -> Any:
     model = model.eval().requires_grad_(False)
     if device == "auto":
         device = "cuda" if torch.cuda.is_available() else "mps" if torch.backends.mps.is_available() else "cpu"
-    if device == "cpu" and weights.dtype == "float32" and platform.machine().lower() in ("x86_64", "amd64"):
+    if device == "openvino":  # which has the photos' vectors to compute, and leaves the rest to torch
+        device = "cpu"
+    if onednn and device == "cpu" and weights.dtype == "float32" and platform.machine().lower() in ("x86_64", "amd64"):
         _use_onednn(model)
     try:
         return model.to(device)
