@@ -141,7 +141,7 @@ def another_source() -> Iterator[str]:
     """CDDM's photos as references, for one another and for field photos of three of their classes."""
     fit = vp.fit(DATA / "cddm-sample")
     yield share("cddm-sample as references, held out", fit.held_out.verdict == fit.held_out.label)
-    table = vp.diagnose(DATA / "maize-field", reference=fit).table
+    table = vp.diagnose(DATA / "maize-field", reference=DATA / "cddm-sample").table
     yield share("  on maize-field", are_right(table))
     yield share("  not referred", ~table.refer)
     yield share("  right when not referred", are_right(table)[~table.refer])

@@ -57,6 +57,12 @@ def test_folders_a_table_and_a_fit_give_the_same_verdicts(field, cli):
         vp.diagnose("new", reference="gram.npz", agent_settings={"small": {"views": 2}})
 
 
+def test_a_fit_stands_for_its_file(field):
+    assert len(vp.diagnose("new", reference=vp.fit("mine", "gram.npz"))) == len(vp.diagnose("new", reference="mine"))
+    with pytest.raises(vp.InputError, match="This fit has no file"):
+        vp.diagnose("new", reference=vp.fit("mine"))
+
+
 def test_a_stored_fit_and_stored_reviews_open(field):
     stored = Path(__file__).parent / "formats/1"
     Image.new("RGB", (64, 64), (40, 160, 40)).save("green.png")

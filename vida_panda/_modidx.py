@@ -3507,6 +3507,8 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                                                                        'vida_panda/study/notebooks.py')},
             'vida_panda.study.options': { 'vida_panda.study.options.Options': ( 'library/09_study/options.html#options',
                                                                                 'vida_panda/study/options.py'),
+                                          'vida_panda.study.options._as_path': ( 'library/09_study/options.html#_as_path',
+                                                                                 'vida_panda/study/options.py'),
                                           'vida_panda.study.options._read_replacements': ( 'library/09_study/options.html#_read_replacements',
                                                                                            'vida_panda/study/options.py'),
                                           'vida_panda.study.options.read_debate': ( 'library/09_study/options.html#read_debate',

@@ -6,6 +6,7 @@
 __all__ = ['DEBATE_OPTIONS', 'read_panels', 'read_debate', 'Options', 'with_agent_settings']
 
 # %% ../../nbs/library/09_study/00_options.ipynb #ed7c5a00
+import os
 import re
 from collections.abc import Mapping
 from pathlib import Path
@@ -51,6 +52,11 @@ def read_debate(value: Any) -> tuple[str, ...]:
     for name in names - set(DEBATE_OPTIONS):
         raise unknown("debate option", name, ["paper", *DEBATE_OPTIONS])
     return tuple(name for name in DEBATE_OPTIONS if name in names)
+
+
+def _as_path(value: Any) -> Any:
+    "A `Fit` stands for its file, and says so itself if it has none."
+    return os.fspath(value) if isinstance(value, os.PathLike) else value
 
 
 def _read_replacements(value: Any) -> Any:
@@ -108,7 +114,7 @@ class Options(PhotoOptions, AskingOptions, Conventions):
     example_seed: int = 42
     reference_agents: Names = ()
     # diagnosing
-    reference: Path | None = None
+    reference: Annotated[Path | None, BeforeValidator(_as_path)] = None
     kind: Literal["classes", "ordinal", "numeric"] | None = None
     grades: Names = ()
     group: str | None = None
