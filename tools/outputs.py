@@ -65,6 +65,7 @@ class _LastValue(DisplayHook):
 def _shell() -> Any:
     """An IPython that draws Altair's charts as SVG, since GitHub runs no scripts."""
     import altair as alt
+    import numpy as np
     import pandas as pd
 
     from vida_panda.views.items import Figure
@@ -75,6 +76,7 @@ def _shell() -> Any:
     shell.display_formatter.mimebundle_formatter.for_type(
         alt.TopLevelMixin, lambda chart: {"image/svg+xml": Figure("chart", chart, "").svg, "text/plain": "<chart>"}
     )
+    np.set_printoptions(legacy="1.25")  # 0.5 in place of np.float64(0.5)
     pd.set_option("display.precision", 3, "display.max_rows", 30, "display.max_columns", 30, "display.width", 120)
     return shell
 
