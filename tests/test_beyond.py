@@ -90,7 +90,8 @@ def test_the_recorded_demo_saves_calls_and_keeps_its_coverage():
     panel = vp.DiagnosticPanel(study, photos.labels)
     fit = panel.calibrate(photos, study.ask(photos, panel.agents, panel.protocol, debate=panel.debate))
     assert 0.88 <= split_table(fit.outcomes, [0.9], 0.6).covered[0] <= 0.93
-    assert json.loads(fit.json) == json.loads(read_calibration(None).model_dump_json())
+    shipped = read_calibration(None)
+    assert shipped.model_validate_json(fit.json).model_dump() == shipped.model_dump()
 
 
 def test_a_hosted_agent_gets_the_chosen_examples(data, server):
