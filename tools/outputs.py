@@ -86,6 +86,8 @@ def execute(path: Path, cells: list[dict[str, Any]], folder: str) -> list[list[d
     os.chdir(folder)
     os.environ["TMPDIR"] = tempfile.tempdir = folder
     os.environ["VIDA_PANDA_CACHE"] = f"{folder}/cache"
+    if path.stem == "start":  # it says what a first photo would download, so it is shown as on a new machine
+        os.environ["HF_HUB_CACHE"] = f"{folder}/models"
     given = {"offline": True, **EXPERIMENTS.get(path.stem, {})} if path.parent.name == "experiments" else {}
     shell, outputs = _shell(), []
     for cell in cells:

@@ -26,6 +26,11 @@ def _placeless(text: str, folder: str) -> str:
     return re.sub(r" at 0x[0-9a-f]+", "", text)
 
 
+def _rounded(text: str) -> str:
+    """With 50.0 in place of 49.99999999999999."""
+    return re.sub(r"\d+\.\d{10,}(?:e-\d+)?", lambda found: repr(float(f"{float(found[0]):.6g}")), text)
+
+
 def _display(formats: dict[str, str]) -> dict[str, Any]:
     data = {kind: text if kind == "image/png" else text.splitlines(keepends=True) for kind, text in formats.items()}
     return {"output_type": "display_data", "data": data, "metadata": {}}
@@ -68,7 +73,7 @@ def for_readers(shown: Sequence[Output], folder: str, is_drawing: bool) -> list[
         elif "text/html" in each:
             outputs += _from_html(_placeless(each["text/html"], folder), plain)
         elif plain:
-            outputs.append(_display({"text/plain": plain}))
+            outputs.append(_display({"text/plain": _rounded(plain)}))
     return outputs
 
 
