@@ -107,10 +107,10 @@ def browse_debates(debates):
     expect(debates).to_contain_text("114 photos.")
     choose(debates, "Outcome", "corrected")
     expect(debates).to_contain_text("photos where the vote got better")
-    first = debates.locator("aside .quiet").inner_text()
+    first = debates.locator(".about .quiet").inner_text()
     debates.get_by_role("button", name="Next").click()
-    expect(debates.locator("aside .quiet")).not_to_have_text(first)
-    expect(debates.locator("aside img")).to_be_visible()
+    expect(debates.locator(".about .quiet")).not_to_have_text(first)
+    expect(debates.locator(".about img")).to_be_visible()
     expect(debates.locator("td.changed").first).to_be_visible()
     request = debates.locator("details", has_text="siglip2-names, Round 2").first
     request.locator("summary").first.click()
@@ -125,7 +125,7 @@ def pick_a_cell(confusions):
     choose(confusions, "By", "crop")
     confusions.locator("path[aria-label*='Answer: Rice; Truth: Rice']").click(force=True)
     expect(confusions).to_contain_text("The truth is Rice and the answer Rice")
-    expect(confusions.locator("aside img")).to_be_visible()
+    expect(confusions.locator(".about img")).to_be_visible()
     choose(confusions, "By", "disease")
     confusions.locator("path[aria-label*='Answer: Late Blight; Truth: Late Blight']").click(force=True)
     expect(confusions).to_contain_text("The truth is Late Blight and the answer Late Blight")
@@ -136,7 +136,7 @@ def pick_a_cell(confusions):
     expect(confusions).to_contain_text(f"The truth is {truth} and the answer {said}")
     expect(outlined).to_have_attribute("aria-label", re.compile(f"Answer: {said}; Truth: {truth}"))
     expect(confusions).to_contain_text("counts the answers of all 3 agents")
-    assert confusions.locator("aside img").bounding_box()["y"] < confusions.bounding_box()["y"] + 500
+    assert confusions.locator(".about img").bounding_box()["y"] < confusions.bounding_box()["y"] + 500
     keep(confusions, "confusions")
 
 
@@ -204,9 +204,9 @@ def upload(uploader):
     Path("large.png").write_bytes(Path("photos/Apple,Scab/secret-2.png").read_bytes() + bytes(12 * 2**20))
     send(["large.png", "settings.ini"])
     expect(uploader).to_contain_text("settings.ini could not be read", timeout=60_000)
-    expect(uploader.locator("aside")).to_contain_text("large.png")
+    expect(uploader.locator(".about")).to_contain_text("large.png")
     send("photos/Apple,Scab/secret-2.png")
-    expect(uploader.locator("aside")).to_contain_text("secret-2.png", timeout=60_000)
+    expect(uploader.locator(".about")).to_contain_text("secret-2.png", timeout=60_000)
     expect(uploader).to_contain_text("Best guess: Apple / Scab", timeout=60_000)
     expect(uploader).to_contain_text("Round 2")
     keep(uploader, "diagnose")

@@ -59,7 +59,7 @@ def test_the_published_benchmarks_report(page, data):
     data("ageval-results", "bean-leaf-lesions")
     run = vp.run("ageval", source="published", task="bean-leaf-lesions,durum-wheat", shots="0,8")
     prints_whole_and_fits_a_phone(page, run.report)
-    assert page.locator(".debate aside img").count() == 1  # the beans are at hand
+    assert page.locator(".debate .about img").count() == 1  # the beans are at hand
     show(page, run.report, A4, "print")
     assert set(run.turns.agent) <= set(page.evaluate(PRINTED_HEADINGS, "scores_8_shot"))
 

@@ -95,6 +95,17 @@ def write_configuration() -> None:
     (SITE / "_quarto.yml").write_text(yaml.safe_dump(configuration), "utf-8")
 
 
+def restore_questions() -> None:
+    """nbdev turns a notebook's first cell into a title and a description, and drops the question that follows them."""
+    for source in (ROOT / "nbs/library").rglob("[0-9]*.ipynb"):
+        if not (page := SITE / source.relative_to(ROOT)).exists():
+            continue
+        opening = "".join(json.loads(source.read_text("utf-8"))["cells"][0]["source"])
+        notebook = json.loads(page.read_text("utf-8"))
+        notebook["cells"][1]["source"] = "\n\n".join(opening.split("\n\n")[2:])  # in place of nbdev's hidden warning
+        page.write_text(json.dumps(notebook), "utf-8")
+
+
 def copy_pages() -> None:
     """nbdev has prepared the library's notebooks in _proc. All else keeps its place around them, so links hold."""
     shutil.rmtree(SITE, ignore_errors=True)
@@ -119,5 +130,6 @@ def copy_pages() -> None:
 
 if __name__ == "__main__":
     copy_pages()
+    restore_questions()
     write_reference()
     write_configuration()
