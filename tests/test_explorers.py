@@ -58,7 +58,7 @@ def test_an_unfinished_run_with_hostile_replies_whose_photos_then_move(panel, se
         run.export("concensus", "table.md")
 
 
-def test_every_kind_of_run_can_be_explored(panel, server):
+def test_every_kind_of_run_can_be_explored(panel):
     panel(8)
 
     async def second_opinion(room):
@@ -69,10 +69,16 @@ def test_every_kind_of_run_can_be_explored(panel, server):
     study.ask(study.photos(), None, second_opinion)
     assert {"debates", "confusions", "compare"} <= opens(study.report("Mine").save("mine"))
     assert {"debates", "confusions", "compare"} <= opens(vp.run("panda", judge="none", sweep={"rounds": "2,3"}))
-    on_a_task = vp.run("panda", study="tutorial", task="bean-leaf-lesions", sample="published", limit=4)
-    assert {"debates", "confusions", "panel", "compare"} <= opens(on_a_task)
     alone = vp.explore.debates(vp.run("vida", judge="none"))
     assert alone._outcome.options == ("(any)", "unanimous", "split")
+
+
+def test_a_debate_on_a_task_can_be_explored(panel, server, data):
+    panel(1)
+    server.script = lambda request: json.dumps({"prediction": "Healthy" if request.round == 1 else "Bean Rust"})
+    run = vp.run("panda", judge="none", task="bean-leaf-lesions", data=data("bean-leaf-lesions"), shots=2, limit=6)
+    assert set(run.turns.prediction) == {"Healthy", "Bean Rust"}
+    assert {"debates", "confusions", "panel", "compare"} <= opens(run)
 
 
 def test_a_diagnosis_can_be_browsed_but_not_scored(panel):

@@ -245,7 +245,7 @@ def test_every_explorer(lab):
     steps = browse_debates, pick_a_cell, build_a_panel, compare, rate, see_bullseyes, upload, review, miss_the_photo
     for number, step in enumerate(steps):
         step(lab.locator(".vp-explorer").nth(number))
-    assert not lab.locator("[data-mime-type='application/vnd.jupyter.stderr']").count()
+    assert lab.locator("[data-mime-type='application/vnd.jupyter.stderr']").all_inner_texts() == []
     go_dark(lab)
     assert "Traceback" not in lab.inner_text("body") and Path("notebooks/exports/debate.pdf").read_bytes().startswith(
         b"%PDF"

@@ -1186,6 +1186,8 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                                                            'vida_panda/base/errors.py'),
                                         'vida_panda.base.errors.left_out': ( 'library/00_base/errors.html#left_out',
                                                                              'vida_panda/base/errors.py'),
+                                        'vida_panda.base.errors.news_stream': ( 'library/00_base/errors.html#news_stream',
+                                                                                'vida_panda/base/errors.py'),
                                         'vida_panda.base.errors.printable': ( 'library/00_base/errors.html#printable',
                                                                               'vida_panda/base/errors.py'),
                                         'vida_panda.base.errors.some': ('library/00_base/errors.html#some', 'vida_panda/base/errors.py'),

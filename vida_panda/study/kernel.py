@@ -21,7 +21,7 @@ from multiprocessing.connection import Client, Listener
 from typing import Any, TypeVar
 
 from ..base import errors
-from ..base.errors import Incomplete, InputError, count
+from ..base.errors import Incomplete, InputError, count, news_stream
 from ..base.speed import KERNEL_ENVIRONMENT
 from ..engine.ledger import Ledger
 from .command import Command
@@ -99,7 +99,7 @@ class _Line:
         elif not self._quiet and content[0] not in command.printed:
             if content[0].strip() and content[0].endswith("\n"):
                 command.printed.add(content[0])
-            print(content[0], end="", file=sys.stderr, flush=True)
+            print(content[0], end="", file=news_stream(), flush=True)
 
     def cut(self) -> None:
         "End the kernel now, or as soon as it connects."
