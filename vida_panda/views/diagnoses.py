@@ -52,7 +52,7 @@ def card(verdict: Verdict, turns: pd.DataFrame, context: Context) -> Card:
         )
         for n in verdict["nearest"]
     ]
-    views = [(view["agent"], label_text(view)) for view in verdict["agents"]]
+    views = [(f"Answer of {view['agent']}", label_text(view)) for view in verdict["agents"]]
     rows = [Row("Your photos", "", nearest)] if nearest else []
     return Card(
         image, context.thumbnail(image), facts(verdict) + views, ["Nearest", "Second", "Third"][: len(nearest)], rows
