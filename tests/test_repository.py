@@ -71,7 +71,7 @@ def test_outputs_are_small_and_in_forms_that_github_draws():
 
 
 def test_outputs_hold_no_path_progress_bar_or_time():
-    passing = re.compile(rf"{re.escape(str(ROOT))}|/tmp/|/root/|/home/|\d+%\||it/s|\d\d:\d\d:\d\d| at 0x")
+    passing = re.compile(rf"{re.escape(str(ROOT))}|/(tmp|root|home)/|\d+%\||it/s|\d\d:\d\d:\d\d| at 0x")
     assert passing.search("100%|###| 3/3 [00:00<00:00, 9.1it/s]")
     assert not {path.name: found[0] for path in NOTEBOOKS if (found := passing.search(json.dumps(outputs_of(path))))}
 
