@@ -22,9 +22,10 @@ import vida_panda as vp
 from vida_panda.agents.local import encoders
 from vida_panda.agents.local.weights import Weights
 
-# A worker that can read neither the photos nor the model's folder, and that kills itself at the view numbered DIES_AT.
+# Workers that can read neither the photos nor the model's folder. The first to reach its seventh view kills itself.
+# Which one that is stays open, because a worker that starts late may find almost no work left.
 PRELOAD = """
-import os, signal, sys
+import contextlib, os, signal, sys
 def refuse(event, arguments):
     if event == "open" and os.environ["PRIVATE"] in str(arguments[0]):
         raise PermissionError(arguments[0])
@@ -36,8 +37,10 @@ def dask_setup(worker):
         seen.append(which)
         with open("encoded", "a") as file:
             file.write(".")
-        if len(seen) == int(os.environ["DIES_AT"]):
-            os.kill(os.getpid(), signal.SIGKILL)
+        if len(seen) == 7:
+            with contextlib.suppress(FileExistsError):
+                os.mkdir("../one-has-died")
+                os.kill(os.getpid(), signal.SIGKILL)
         return view(*which)
     encoders.view = counted
 """
@@ -94,29 +97,21 @@ def private(tmp_path):
 def cluster(tmp_path, private):
     with ExitStack() as stack:
 
-        def start(name, *arguments, dies_at=0):
+        def start(name, *arguments):
             (home := tmp_path / name).mkdir()
             (home / "preload.py").write_text(PRELOAD)
             local = ("--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0")
             process = subprocess.Popen(
                 [sys.executable, "-m", "dask", *arguments, *local, "--scheduler-file", tmp_path / "scheduler.json"],
                 cwd=home,
-                env=os.environ | {"PRIVATE": str(private), "DIES_AT": str(dies_at), "OMP_NUM_THREADS": "1"},
+                env=os.environ | {"PRIVATE": str(private), "OMP_NUM_THREADS": "1"},
             )
             stack.callback(process.wait)
             stack.callback(process.kill)
             return process
 
-        def worker(name, dies_at=0):
-            return start(
-                name,
-                "worker",
-                "--no-nanny",
-                "--nthreads=1",
-                "--local-directory=.",
-                "--preload=preload.py",
-                dies_at=dies_at,
-            )
+        def worker(name):
+            return start(name, "worker", "--no-nanny", "--nthreads=1", "--local-directory=.", "--preload=preload.py")
 
         scheduler = start("scheduler", "scheduler", "--port", "0")
         while not (tmp_path / "scheduler.json").exists() or not (tmp_path / "scheduler.json").read_text().endswith("}"):
@@ -127,21 +122,23 @@ def cluster(tmp_path, private):
 
 
 def test_killing_a_worker_changes_no_verdict_and_the_run_resumes_anywhere(cluster, private, monkeypatch, capsys):
-    doomed, survivor = cluster.worker("doomed", dies_at=7), cluster.worker("survivor")
+    workers = {name: cluster.worker(name) for name in ("first", "second")}
     alone = vp.Study(cache="alone").panda()
     assert alone.disease.nunique() > 1 and set(alone.status) == {"ok"}
 
     with monkeypatch.context() as patch:
         patch.setattr(Weights, "load", None)  # this process may load nothing
         spread = vp.Study(scheduler=cluster.address).panda()
-        assert (doomed.poll(), survivor.poll()) == (-9, None)
-        assert 40 * 3 - 7 <= len(Path("survivor/encoded").read_text()) <= 40 * 3
+        by_exit_status = {process.poll(): name for name, process in workers.items()}
+        assert set(by_exit_status) == {-9, None}
+        survivor = by_exit_status[None]
+        assert 40 * 3 - 7 <= len(Path(survivor, "encoded").read_text()) <= 40 * 3
         pd.testing.assert_frame_equal(
             spread.drop(columns=["confidence", "reply"]), alone.drop(columns=["confidence", "reply"])
         )
         pd.testing.assert_frame_equal(vp.Study().panda(), spread)
 
-        survivor.kill()
+        workers[survivor].kill()
         threading.Timer(3, cluster.scheduler.terminate).start()
         stopped = vp.Study(scheduler=cluster.address, rounds=4).panda()
     assert set(stopped.status[stopped["round"] == 4]) == {"failed"}
