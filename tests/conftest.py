@@ -21,6 +21,13 @@ DATA = os.environ.get("VIDA_PANDA_DATA") and Path(os.environ["VIDA_PANDA_DATA"])
 PROVIDER_VARIABLES = ("OPENAI_", "ANTHROPIC_", "XAI_", "TOGETHER_", "GEMINI_", "OPENROUTER_", "KAGGLE")
 
 
+@pytest.fixture(autouse=True, scope="module")
+def settled_heap():
+    """Every report searches for garbage. What earlier test files imported is none, and is left out of that search."""
+    gc.collect()
+    gc.freeze()
+
+
 @pytest.fixture(autouse=True)
 def hermetic(request, tmp_path, monkeypatch):
     """Each test has its own folder and cache, no keys, and no network but loopback (and the model hub, if marked local)."""
